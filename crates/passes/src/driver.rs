@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use tenrace_ir::Graph;
+use tenrace_ir::{Graph, Kind};
 use tenrace_tensor::{Error, Result, bail, ensure};
 use tenrace_text::{PrintOptions, print_with};
 
@@ -21,13 +21,13 @@ pub struct Options {
 }
 
 /// What one run of a pass is told.
-pub struct Settings<'a> {
+pub struct Settings {
     pub fast_math: bool,
     pub keep_large_weights: bool,
-    options: Vec<(&'a str, &'a str)>,
+    options: Vec<(&'static str, String)>,
 }
 
-impl Settings<'_> {
+impl Settings {
     /// The value of one of the options that the pass declares.
     pub fn get(&self, option: &str) -> &str {
         self.options.iter().rev().find(|(name, _)| *name == option).map_or("", |(_, value)| value)
@@ -50,42 +50,63 @@ pub fn run_named(graph: &mut Graph, pipeline: &[&str], options: &Options) -> Res
 
 /// As [`run_named`], where the names may also be those of `others`.
 pub fn run_with(others: &'static [Pass], graph: &mut Graph, pipeline: &[&str], options: &Options) -> Result<()> {
-    let steps = pipeline.iter().map(|text| parse_step(others, text, options)).collect::<Result<Vec<_>>>()?;
+    let passes = Vec::from_iter(PASSES.iter().chain(others));
+    let steps = pipeline.iter().map(|text| Step::parse(&passes, text, options)).collect::<Result<Vec<_>>>()?;
     dump(graph, options, 0, "input")?;
-    for (index, (pass, settings)) in steps.iter().enumerate() {
-        (pass.run)(graph, settings)?;
-        // Passes refine the types of values freely, and functions follow.
-        for function in graph.functions() {
-            if graph.last(graph.body(function)).is_some() {
-                graph.update_function_type(function);
-            }
-        }
-        dump(graph, options, index + 1, pass.name)?;
+    for (index, step) in steps.iter().enumerate() {
+        step.run(graph)?;
+        dump(graph, options, index + 1, step.pass.name)?;
         if cfg!(debug_assertions) {
-            graph.verify().map_err(|error| error.within(format_args!("after the pass {}", pass.name)))?;
+            graph.verify().map_err(|error| error.within(format_args!("after the pass {}", step.pass.name)))?;
         }
     }
     Ok(())
 }
 
-fn parse_step<'a>(others: &'static [Pass], text: &'a str, options: &Options) -> Result<(&'static Pass, Settings<'a>)> {
-    let (name, written) = text.strip_suffix('}').and_then(|text| text.split_once('{')).unwrap_or((text, ""));
-    let Some(pass) = PASSES.iter().chain(others).find(|pass| pass.name == name) else {
-        let names = Vec::from_iter(PASSES.iter().chain(others).map(|pass| pass.name));
-        bail!("there is no pass '{name}'; the passes are {}", names.join(", "))
-    };
-    let defaults = pass.options.iter().map(|(option, values)| (*option, values[0])).collect();
-    let mut settings =
-        Settings { fast_math: options.fast_math, keep_large_weights: options.keep_large_weights, options: defaults };
-    for word in written.split_whitespace() {
-        let (option, value) = word.split_once('=').unwrap_or((word, "true"));
-        let Some((_, values)) = pass.options.iter().find(|(known, _)| *known == option) else {
-            bail!("the pass {name} has no option '{option}'")
+/// A pass with its settings.
+pub struct Step {
+    pub pass: &'static Pass,
+    settings: Settings,
+}
+
+impl Step {
+    /// Reads `name` or `name{option=value flag}`, for one of `passes`.
+    pub fn parse(passes: &[&'static Pass], text: &str, options: &Options) -> Result<Step> {
+        let (name, written) = text.strip_suffix('}').and_then(|text| text.split_once('{')).unwrap_or((text, ""));
+        let Some(&pass) = passes.iter().find(|pass| pass.name == name) else {
+            let nearest = passes.iter().map(|pass| pass.name).min_by_key(|other| strsim::levenshtein(name, other));
+            bail!("there is no pass '{name}'; the nearest is '{}'", nearest.unwrap_or_default())
         };
-        ensure!(values.contains(&value), "{name}: {option} is one of {}, not '{value}'", values.join(", "));
-        settings.options.push((option, value));
+        let mut values = Vec::from_iter(pass.options.iter().map(|(option, values)| (*option, values[0].to_owned())));
+        for word in written.split_whitespace() {
+            let (option, value) = word.split_once('=').unwrap_or((word, "true"));
+            let Some((option, known)) = pass.options.iter().find(|(known, _)| *known == option) else {
+                let known = Vec::from_iter(pass.options.iter().map(|(option, _)| *option));
+                bail!("the pass {name} has no option '{option}'; it has [{}]", known.join(", "))
+            };
+            let value = match value.trim_matches(['\'', '"']) {
+                "1" if known.contains(&"true") => "true",
+                "0" if known.contains(&"false") => "false",
+                value => value,
+            };
+            let fits = known.contains(&value) || known.last() == Some(&"*");
+            ensure!(fits, "{name}: {option} is one of {}, not '{value}'", known.join(", "));
+            values.push((option, value.to_owned()));
+        }
+        let Options { fast_math, keep_large_weights, .. } = *options;
+        Ok(Step { pass, settings: Settings { fast_math, keep_large_weights, options: values } })
     }
-    Ok((pass, settings))
+
+    pub fn run(&self, graph: &mut Graph) -> Result<()> {
+        (self.pass.run)(graph, &self.settings)?;
+        // Passes refine the types of values freely, and functions follow.
+        for function in graph.functions() {
+            if graph.last(graph.body(function)).is_some_and(|last| graph.kind(last) == Kind::FuncReturn) {
+                graph.update_function_type(function);
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Constants with more elements are left out of dumps.

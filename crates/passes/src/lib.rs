@@ -24,10 +24,10 @@ mod transposes;
 mod variables;
 
 pub use canonicalize::{Cx, Replacement, rewrite_greedily};
-pub use driver::{Options, Settings, prepare, run_named, run_with};
+pub use driver::{Options, Settings, Step, prepare, run_named, run_with};
 pub use effects::Effects;
 pub use fold::Folder;
 pub use order::{Resource, control_dependencies};
-pub use registry::{ORDERING, PASSES, PIPELINE, Pass, rewrites};
+pub use registry::{ESSENTIAL, ORDERING, PASSES, PIPELINE, Pass, rewrites};
 pub use shapes::infer_by_rule;
 pub use streams::{Stream, Streams, Task, estimated_cost};

@@ -12,7 +12,7 @@ use crate::{
 /// A pass over a whole module.
 pub struct Pass {
     pub name: &'static str,
-    /// Each option with the values that it takes, the default first.
+    /// Each option with the values that it takes, the default first. A last value of `*` admits any.
     pub options: &'static [(&'static str, &'static [&'static str])],
     pub run: fn(&mut Graph, &Settings) -> Result<()>,
 }
@@ -85,6 +85,17 @@ pub const PIPELINE: &[&str] = &[
     "cse",
     "tf-optimize",
     "symbol-dce",
+];
+
+/// The part of [`PIPELINE`] without which a model cannot run. What it leaves is the reference for all other passes.
+pub const ESSENTIAL: &[&str] = &[
+    "tf-executor-graph-pruning",
+    "tf-functionalize-control-flow",
+    "tf-executor-to-functional-conversion",
+    "tf-inline-device-regions",
+    "tf-functional-control-flow-to-regions{flatten}",
+    "inline{flatten}",
+    "tenrace-decompose-variables",
 ];
 
 /// Whether [`PIPELINE`] turns every TensorFlow op of this kind into others.

@@ -33,6 +33,8 @@ pub struct Options {
     pub interpret: bool,
     pub no_fallback: bool,
     pub fast_math: bool,
+    /// Runs the ops as they are written, with no pass that only makes them faster.
+    pub as_written: bool,
     /// Where each layer writes what it made. The default is `TENRACE_DUMP`.
     pub dump: Option<PathBuf>,
 }
@@ -47,6 +49,7 @@ impl Default for Options {
             interpret: false,
             no_fallback: false,
             fast_math: false,
+            as_written: false,
             dump: std::env::var_os("TENRACE_DUMP").filter(|folder| !folder.is_empty()).map(PathBuf::from),
         }
     }
@@ -65,8 +68,9 @@ impl Options {
 
     fn prepare(&self, graph: &mut Graph) -> Result<()> {
         tenrace_tflite::to_tf(graph)?;
-        tenrace_passes::prepare(
+        tenrace_passes::run_named(
             graph,
+            if self.as_written { tenrace_passes::ESSENTIAL } else { tenrace_passes::PIPELINE },
             &tenrace_passes::Options { fast_math: self.fast_math, keep_large_weights: true, dump: self.dump.clone() },
         )
     }

@@ -4,6 +4,8 @@ mod convert;
 mod json;
 mod npy;
 
+pub use convert::{convert, numbers};
+
 use std::collections::HashSet;
 use std::io::{Cursor, Seek, Write};
 use std::path::Path;

@@ -12,6 +12,18 @@ use tenrace_tensor::{DType, Result, Tensor};
 pub struct ModelArguments {
     /// A SavedModel folder, a GraphDef, a .mlir file or a .tflite file
     pub model: PathBuf,
+    #[command(flatten)]
+    import: ImportArguments,
+}
+
+impl ModelArguments {
+    pub fn options(&self) -> Options {
+        self.import.options()
+    }
+}
+
+#[derive(Args)]
+pub struct ImportArguments {
     /// The tags of a SavedModel's MetaGraph [default: the only one, or serve]
     #[arg(long, value_name = "TAG,...", value_delimiter = ',')]
     tags: Option<Vec<String>>,
@@ -23,7 +35,7 @@ pub struct ModelArguments {
     fetch: Vec<String>,
 }
 
-impl ModelArguments {
+impl ImportArguments {
     pub fn options(&self) -> Options {
         Options { tags: self.tags.clone(), feeds: self.feed.clone(), fetches: self.fetch.clone(), ..Options::default() }
     }

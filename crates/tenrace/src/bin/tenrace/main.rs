@@ -5,6 +5,7 @@ mod bench;
 mod convert;
 mod diff;
 mod inspect;
+mod opt;
 mod run;
 mod steps;
 mod summary;
@@ -29,6 +30,8 @@ enum Command {
     Convert(convert::Convert),
     /// Run two models on the same inputs and show how far their outputs are apart
     Diff(diff::Diff),
+    /// Run compiler passes over a model or MLIR text, as tf-opt does
+    Opt(opt::Opt),
 }
 
 /// Prints a command's report. A reader that has seen enough and left is no error.
@@ -41,12 +44,13 @@ fn print(lines: Vec<String>) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    let report = match Command::parse() {
+    let report = match Command::parse_from(opt::respell(std::env::args_os().collect())) {
         Command::Run(command) => command.execute(),
         Command::Inspect(command) => command.execute(),
         Command::Bench(command) => command.execute(),
         Command::Convert(command) => command.execute(),
         Command::Diff(command) => command.execute(),
+        Command::Opt(command) => command.execute(),
     };
     match report.and_then(print) {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,5 +1,4 @@
 //! Tests of the passes: the cases in `tests/files`, and what needs a graph too large to write down.
 
-mod answers;
 mod files;
 mod pipeline;

@@ -1,4 +1,4 @@
-//! The runner of `tests/files/*.mlir`.
+//! The runner of `tests/files/*.mlir`, or of those whose names start with `$CASES`.
 //!
 //! A file is a header and cases, divided by `// -----`. The header is put before each case. Comments direct the run:
 //!
@@ -10,14 +10,15 @@
 //! | `// types: 2x? *` | the shapes of the first function's results |
 //! | `// has: text`, `// lacks: text` | what the printed module holds |
 //! | `// unchanged` | the module prints as before |
-//! | `// same answers` | the first function computes what it did |
+//! | `// same answers` | each public function computes what it did, and at least one runs |
 //! | `// error: text` | the passes fail with this message |
 
 use std::panic::catch_unwind;
 use std::path::Path;
 
 use tenrace_ir::{Graph, Kind, Op, Type, UNKNOWN};
-use tenrace_passes::{Options, PIPELINE, run_named};
+use tenrace_opt::{Answers, Step};
+use tenrace_passes::{Options, PIPELINE};
 use tenrace_text::{PrintOptions, parse, print, print_with};
 
 pub fn op_names(graph: &Graph, function: Op) -> String {
@@ -35,6 +36,12 @@ fn shape_text(ty: &Type) -> String {
     }
 }
 
+fn assert_same_answers(before: &Graph, after: &Graph) {
+    let expected = Answers::of(before, Path::new("case"));
+    let verdict = expected.compare(after).unwrap_or_else(|error| panic!("{error}\n{}", print(after)));
+    assert!(verdict.calls > 0, "nothing ran: {:?}", verdict.skipped);
+}
+
 fn run_case(text: &str) {
     let comments = text.lines().filter_map(|line| line.trim().strip_prefix("// "));
     let directions =
@@ -45,14 +52,19 @@ fn run_case(text: &str) {
 
     let before = parse("case", text).unwrap();
     let mut after = before.clone();
-    let outcome =
-        run_named(&mut after, &passes, &Options { fast_math: find("fast-math").is_some(), ..Options::default() });
+    let options = Options { fast_math: find("fast-math").is_some(), ..Options::default() };
+    let outcome = passes.iter().try_for_each(|text| {
+        Step::parse(&tenrace_opt::passes(), text, &options)?.run(&mut after)?;
+        after.verify()
+    });
     if let Some(expected) = find("error") {
         let message = outcome.unwrap_err().message;
         return assert!(message.contains(expected), "{message}");
     }
     outcome.unwrap();
     let printed = print_with(&after, &PrintOptions { locations: true, elide_above: Some(64), generic: false });
+    let whole = print(&after);
+    assert_eq!(print(&parse("printed", &whole).unwrap()), whole);
     let mut checks = 0;
     for &(name, value) in &directions {
         match (name, value.strip_prefix('@').and_then(|rest| rest.split_once(' '))) {
@@ -65,7 +77,7 @@ fn run_case(text: &str) {
             ("has", _) => assert!(printed.contains(value), "no {value} in {printed}"),
             ("lacks", _) => assert!(!printed.contains(value), "{value} in {printed}"),
             ("unchanged", _) => assert_eq!(print(&after), print(&before)),
-            ("same answers", _) => crate::answers::assert_same(&before, &after),
+            ("same answers", _) => assert_same_answers(&before, &after),
             _ => continue,
         }
         checks += 1;
@@ -77,6 +89,8 @@ fn run_case(text: &str) {
 fn every_case_meets_its_expectations() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/files");
     let mut paths = Vec::from_iter(folder.read_dir().unwrap().map(|entry| entry.unwrap().path()));
+    let topic = std::env::var("CASES").unwrap_or_default();
+    paths.retain(|path| path.file_name().unwrap().to_string_lossy().starts_with(&topic));
     paths.sort();
     let mut failed = Vec::new();
     for path in &paths {

@@ -1,0 +1,194 @@
+//! `tenrace opt`
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use clap::error::ErrorKind;
+use clap::{Args, CommandFactory};
+use tenrace_ir::Graph;
+use tenrace_opt::{Answers, Options, Step};
+use tenrace_tensor::{Error, Result};
+use tenrace_text::PrintOptions;
+
+use crate::Command;
+use crate::arguments::ImportArguments;
+
+#[derive(Args)]
+#[command(
+    after_help = "Any pass is a flag too, with one dash or two: -canonicalize, -tf-move-transposes=direction=end"
+)]
+pub struct Opt {
+    /// MLIR text, a SavedModel folder, a GraphDef or a .tflite file [default: standard input]
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    import: ImportArguments,
+    /// Passes to run, such as 'builtin.module(func.func(canonicalize), cse)'
+    #[arg(long, value_name = "PIPELINE")]
+    pass_pipeline: Vec<String>,
+    /// Where to write: a .pb file is a GraphDef, a folder/ a SavedModel, and any other file MLIR text
+    #[arg(short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Run the module before and after each pass, and fail at the first that changes an answer
+    #[arg(long)]
+    check: bool,
+    /// Leave out the rewrites that can change NaN, infinity, the sign of zero or the grouping of arithmetic
+    #[arg(long)]
+    exact: bool,
+    /// List the passes and their options
+    #[arg(long)]
+    list_passes: bool,
+    /// Treat each piece between lines of '// -----' as a file
+    #[arg(long)]
+    split_input_file: bool,
+    /// Succeed if errors occur just where 'expected-error' comments point
+    #[arg(long)]
+    verify_diagnostics: bool,
+    /// Print the module to standard error after each pass
+    #[arg(long)]
+    mlir_print_ir_after_all: bool,
+    /// Print the time of each pass to standard error
+    #[arg(long)]
+    mlir_timing: bool,
+    /// Print no op in its custom form
+    #[arg(long)]
+    mlir_print_op_generic: bool,
+    /// Print each op's location
+    #[arg(long)]
+    mlir_print_debuginfo: bool,
+    /// Leave out the elements of larger constants
+    #[arg(long, value_name = "N")]
+    mlir_elide_elementsattrs_if_larger: Option<usize>,
+    // tf-opt's switches for what always holds here.
+    #[arg(long, hide = true, aliases = ["mlir-disable-threading", "mlir-print-local-scope", "verify-each"])]
+    #[arg(action = clap::ArgAction::Count)]
+    allow_unregistered_dialect: u8,
+}
+
+/// Turns the words of an `opt` command from tf-opt's spelling into clap's: two dashes, and each pass a pipeline.
+pub fn respell(mut words: Vec<OsString>) -> Vec<OsString> {
+    if words.get(1).is_none_or(|command| command != "opt") {
+        return words;
+    }
+    let command = Opt::augment_args(clap::Command::new("opt"));
+    let names = command
+        .get_arguments()
+        .flat_map(|argument| argument.get_all_aliases().into_iter().flatten().chain(argument.get_long()));
+    let flags = Vec::from_iter(names.chain(["help"]));
+    for word in words.iter_mut().skip(2).take_while(|word| *word != "--") {
+        let Some(flag) = word.to_str().and_then(|word| word.strip_prefix('-')) else { continue };
+        let flag = flag.trim_start_matches('-');
+        let (name, options) = flag.split_once('=').unwrap_or((flag, ""));
+        *word = match name {
+            _ if name.len() < 2 => format!("-{flag}"),
+            _ if flags.contains(&name) => format!("--{flag}"),
+            _ => format!("--pass-pipeline={name}{{{options}}}"),
+        }
+        .into();
+    }
+    words
+}
+
+fn note(text: std::fmt::Arguments) {
+    // With standard error closed, nobody is there to read it.
+    let _ = writeln!(io::stderr(), "{text}");
+}
+
+fn list_passes() -> Vec<String> {
+    let mut lines = Vec::new();
+    for pass in tenrace_opt::passes() {
+        lines.push(format!("--{}", pass.name));
+        lines.extend(pass.options.iter().map(|(option, values)| format!("    {option}={}", values.join("|"))));
+    }
+    lines
+}
+
+impl Opt {
+    pub fn execute(self) -> Result<Vec<String>> {
+        if self.list_passes {
+            return Ok(list_passes());
+        }
+        let steps = self.steps().unwrap_or_else(|error| {
+            Command::command().error(ErrorKind::InvalidValue, format!("{error}\n`opt --list-passes` lists all")).exit()
+        });
+        let path = self.file.as_deref().filter(|&path| path != "-");
+        let is_text = |path: &Path| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("mlir"));
+        let graphs = match path {
+            None => self.optimize_text(Path::new("<stdin>"), &io::read_to_string(io::stdin())?, &steps)?,
+            Some(path) if is_text(path) => {
+                let text = std::fs::read_to_string(path).map_err(|error| Error::from(error).within(path.display()))?;
+                self.optimize_text(path, &text, &steps)?
+            }
+            Some(path) => {
+                let graph = self.import.options().import(path)?;
+                vec![self.optimize(graph, path, &steps).map_err(|error| error.within(path.display()))?]
+            }
+        };
+        self.write(&graphs)
+    }
+
+    fn steps(&self) -> Result<Vec<Step>> {
+        let (passes, options) = (tenrace_opt::passes(), Options { fast_math: !self.exact, ..Options::default() });
+        let texts = tenrace_opt::flatten(&self.pass_pipeline.join(","))?;
+        texts.iter().map(|text| Step::parse(&passes, text, &options)).collect()
+    }
+
+    fn optimize_text(&self, path: &Path, text: &str, steps: &[Step]) -> Result<Vec<Graph>> {
+        let name = &path.to_string_lossy();
+        let pieces = if self.split_input_file { tenrace_opt::split(text) } else { vec![text.to_owned()] };
+        let mut graphs = Vec::new();
+        for piece in &pieces {
+            let outcome = tenrace_text::parse(name, piece).and_then(|graph| self.optimize(graph, path, steps));
+            let outcome = outcome.map_err(|error| tenrace_opt::with_caret(error, name, piece));
+            graphs.extend(match self.verify_diagnostics {
+                true => tenrace_opt::verify_diagnostics(outcome, name, piece)?,
+                false => Some(outcome?),
+            });
+        }
+        Ok(graphs)
+    }
+
+    fn optimize(&self, mut graph: Graph, path: &Path, steps: &[Step]) -> Result<Graph> {
+        for step in steps {
+            let name = step.pass.name;
+            let answers = self.check.then(|| Answers::of(&graph, path));
+            let start = Instant::now();
+            step.run(&mut graph)?;
+            if self.mlir_timing {
+                note(format_args!("{:10.4} s  {name}", start.elapsed().as_secs_f64()));
+            }
+            if self.mlir_print_ir_after_all {
+                note(format_args!("// -----// IR Dump After {name} //----- //\n{}", self.print(&graph)));
+            }
+            graph.verify().map_err(|error| error.within(format_args!("after the pass {name}")))?;
+            if let Some(answers) = answers {
+                let verdict = answers.compare(&graph);
+                let verdict =
+                    verdict.map_err(|error| error.within(format_args!("the pass {name} changed an answer")))?;
+                note(format_args!("{name}: {} calls give the same answers", verdict.calls));
+                verdict.skipped.iter().for_each(|reason| note(format_args!("  not checked: {reason}")));
+            }
+        }
+        Ok(graph)
+    }
+
+    fn print(&self, graph: &Graph) -> String {
+        let options = PrintOptions {
+            elide_above: self.mlir_elide_elementsattrs_if_larger,
+            locations: self.mlir_print_debuginfo,
+            generic: self.mlir_print_op_generic,
+        };
+        tenrace_text::print_with(graph, &options)
+    }
+
+    fn write(&self, graphs: &[Graph]) -> Result<Vec<String>> {
+        let text = Vec::from_iter(graphs.iter().map(|graph| self.print(graph))).join("\n// -----\n");
+        let Some(path) = self.output.as_deref().filter(|&path| path != "-") else {
+            return Ok(vec![text.trim_end().to_owned()]);
+        };
+        tenrace_formats::replace(path, |file| Ok(file.write_all(text.as_bytes())?))
+            .map_err(|error| error.within(path.display()))?;
+        Ok(Vec::new())
+    }
+}
