@@ -3,6 +3,8 @@
 mod builtin;
 mod executor;
 mod func;
+mod layout;
+mod runtime;
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -13,7 +15,7 @@ use tenrace_tensor::Result;
 use crate::parse::{Draft, Parser};
 use crate::print::Printer;
 
-const DIALECTS: &[&[Form]] = &[builtin::FORMS, executor::FORMS, func::FORMS];
+const DIALECTS: &[&[Form]] = &[builtin::FORMS, executor::FORMS, func::FORMS, runtime::FORMS, runtime::RETURN];
 
 /// How to read and print what follows an op's name.
 pub struct Form {

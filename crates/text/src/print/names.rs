@@ -89,6 +89,9 @@ fn groups(graph: &Graph, op: Op) -> Vec<(Option<String>, usize)> {
         let size = |variadic| if variadic { count - fixed } else { 1 };
         return ports.iter().map(|port| (Some(spelled(port.name).to_owned()), size(port.variadic))).collect();
     }
+    if matches!(kind, Kind::TfMlrtAllocateFutures | Kind::MlrtAllocateControlFutures) && count % 2 == 0 {
+        return ports.iter().map(|port| (Some(port.name.to_owned()), count / 2)).collect();
+    }
     let hint = match (kind, graph.attrs(op).get("value")) {
         (Kind::ArithConstant, Some(Attr::Bool(value))) => Some(value.to_string()),
         (Kind::ArithConstant, Some(Attr::Int(value, Type::Opaque(ty)))) if &**ty == "index" => {
