@@ -224,7 +224,8 @@ fn fits(attr: &Attr, ty: AttrType) -> (bool, &'static str) {
 
 fn check_terminator(graph: &Graph, op: Op) -> Check {
     let Some(region) = graph.parent(op).filter(|_| graph.kind(op).info().terminator) else { return Ok(()) };
-    require!(graph.next(op).is_none(), "a terminator must be the last op of its region");
+    let ends_block = graph.next(op).is_none_or(|next| graph.kind(next) == Kind::CfLabel);
+    require!(ends_block, "a terminator must be the last op of its region");
     let owner = graph.owner(region);
     let expected = match graph.kind(op) {
         Kind::FuncReturn => Kind::FuncFunc,

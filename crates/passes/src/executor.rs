@@ -8,7 +8,16 @@ use crate::driver::Settings;
 /// The functions that have a body and no executor graph, in which the order of ops is the only control dependency.
 pub(crate) fn flat_functions(graph: &Graph) -> Vec<Op> {
     let is_flat = |&function: &Op| graph.last(graph.body(function)).is_some() && !has_graph(graph, function);
-    graph.functions().into_iter().filter(is_flat).collect()
+    graph.functions().into_iter().filter(is_flat).filter(|&function| runs_in_order(graph, function)).collect()
+}
+
+/// Whether each block of the function goes on to the next, so that every op runs after those above it.
+fn runs_in_order(graph: &Graph, function: Op) -> bool {
+    graph.ops(graph.body(function)).filter(|&op| graph.kind(op) == Kind::CfLabel).all(|label| {
+        let branch = graph.previous(label).filter(|&op| graph.kind(op) == Kind::CfBr);
+        let number = graph.attr_int(label, 0, "number");
+        branch.and_then(|op| graph.attr_ints(op, 0, "successors")) == number.map(|number| vec![number])
+    })
 }
 
 pub(crate) fn has_graph(graph: &Graph, function: Op) -> bool {

@@ -1,6 +1,9 @@
 //! The custom forms of ops. A dialect is a module with a table of forms, listed in [`DIALECTS`].
 
+mod arithmetic;
+mod branches;
 mod builtin;
+mod device;
 mod executor;
 mod func;
 mod layout;
@@ -15,7 +18,16 @@ use tenrace_tensor::Result;
 use crate::parse::{Draft, Parser};
 use crate::print::Printer;
 
-const DIALECTS: &[&[Form]] = &[builtin::FORMS, executor::FORMS, func::FORMS, runtime::FORMS, runtime::RETURN];
+const DIALECTS: &[&[Form]] = &[
+    arithmetic::FORMS,
+    branches::FORMS,
+    builtin::FORMS,
+    device::FORMS,
+    executor::FORMS,
+    func::FORMS,
+    runtime::FORMS,
+    runtime::RETURN,
+];
 
 /// How to read and print what follows an op's name.
 pub struct Form {

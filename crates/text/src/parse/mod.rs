@@ -1,6 +1,7 @@
 //! Reads a module: ops, regions, the names of values, and locations.
 
 mod attrs;
+mod blocks;
 mod dense;
 mod quantized;
 mod scan;
@@ -218,20 +219,25 @@ impl<'a> Parser<'a> {
     pub fn generic_op(&mut self, parent: Region) -> Result<Op> {
         let (start, name) = (self.here(), self.name("an op")?);
         let mut draft = self.draft(&name, start, parent);
+        self.generic_rest(&mut draft)?;
+        Ok(self.finish(draft))
+    }
+
+    /// What follows the name in the generic form.
+    pub fn generic_rest(&mut self, draft: &mut Draft) -> Result<()> {
         let operands = self.list("(", ")", Self::operand)?;
         if self.eat("<") {
             self.dict_into(&mut draft.new.attrs)?;
             self.expect(">")?;
         }
         if self.peek() == b'(' {
-            self.list("(", ")", |parser| parser.region(&mut draft, Vec::new()))?;
+            self.list("(", ")", |parser| parser.region(draft, Vec::new()))?;
         }
         self.optional_dict(&mut draft.new.attrs)?;
         self.expect(":")?;
         let (inputs, results) = self.function_type()?;
         draft.new.results = results;
-        self.add_operands(&mut draft, &operands, &inputs)?;
-        Ok(self.finish(draft))
+        self.add_operands(draft, &operands, &inputs)
     }
 
     pub fn operand(&mut self) -> Result<Use> {
@@ -284,33 +290,5 @@ impl<'a> Parser<'a> {
         let new = NewOp::new(kind, operands, Vec::new()).at(draft.new.location.clone());
         let op = self.graph.insert(Place::End(region), new);
         self.offsets[op] = draft.start;
-    }
-
-    /// `{ ops }`. Its arguments are either given, or those of its block's label.
-    pub fn region(&mut self, draft: &mut Draft, mut arguments: Vec<Argument<'a>>) -> Result<Region> {
-        let (start, region, outer) = (self.here(), self.empty_region(draft), self.defined.len());
-        self.expect("{")?;
-        if arguments.is_empty() && self.peek() == b'^' {
-            self.prefixed("^")?;
-            if self.peek() == b'(' {
-                arguments = self.list("(", ")", |parser| Ok((parser.argument()?, parser.skip_location()?).0))?;
-            }
-            self.expect(":")?;
-        }
-        for (name, ty) in arguments {
-            let value = self.graph.add_argument(region, ty);
-            self.define(name, vec![value], start)?;
-        }
-        while !self.eat("}") {
-            match self.peek() {
-                b'^' => return self.fail("a region with several blocks is not supported"),
-                0 => return Err(self.error_at(start, "this region is never closed")),
-                _ => self.nested(|parser| parser.op(region))?,
-            }
-        }
-        for name in self.defined.drain(outer..) {
-            self.values.remove(name);
-        }
-        Ok(region)
     }
 }

@@ -29,7 +29,9 @@ impl Parser<'_> {
         let has_body = self.rest().starts_with('<');
         match name {
             "tensor" => return self.tensor_type(start),
-            "!tf_type.resource" if has_body => return Ok(Type::Resource(self.list("<", ">", Self::ty)?.into())),
+            "!tf_type.resource" | "!tf_type.resource_handle" if has_body => {
+                return Ok(Type::Resource(self.list("<", ">", Self::ty)?.into()));
+            }
             "!tf_type.variant" if has_body => return Ok(Type::Variant(self.list("<", ">", Self::ty)?.into())),
             "!tf_executor.control" => return Ok(Type::Control),
             _ if has_body => self.skip_brackets()?,

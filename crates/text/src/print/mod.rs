@@ -124,8 +124,23 @@ impl<'a> Printer<'a> {
         self.attrs_where(before, op, |name, _| !shown.contains(&name));
     }
 
+    /// `^bbN(arguments):`, as far out as the op that owns the block.
+    fn label(&mut self, number: i64, arguments: &[Value]) {
+        self.out.extend(std::iter::repeat_n("  ", self.depth.saturating_sub(1)));
+        put!(self, "^bb{number}");
+        if !arguments.is_empty() {
+            self.list(["(", ")"], arguments, Self::argument);
+        }
+        self.put(":\n");
+    }
+
     fn op(&mut self, op: Op) {
         let graph = self.graph;
+        if graph.kind(op) == Kind::CfLabel
+            && let Some(number) = graph.attrs(op).get("number").and_then(Attr::as_int)
+        {
+            return self.label(number, graph.results(op));
+        }
         self.indent();
         let groups = Vec::from_iter(graph.results(op).iter().filter(|&&value| self.names[value].index == 0));
         self.separated(&groups, |printer, &&value| match &printer.names[value] {
@@ -162,8 +177,13 @@ impl<'a> Printer<'a> {
     }
 
     pub fn generic_op(&mut self, op: Op) {
+        self.string(self.graph.name(op).as_bytes());
+        self.generic_rest(op);
+    }
+
+    /// What follows the name in the generic form.
+    pub fn generic_rest(&mut self, op: Op) {
         let graph = self.graph;
-        self.string(graph.name(op).as_bytes());
         self.list(["(", ")"], graph.operands(op), Self::value);
         if self.attrs_where(" <", op, |name, attr| is_property(graph.kind(op), name, attr)) {
             self.put(">");

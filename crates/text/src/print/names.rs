@@ -77,6 +77,9 @@ impl Namer<'_> {
 /// The groups of an op's results: the name that each would like, and its size.
 fn groups(graph: &Graph, op: Op) -> Vec<(Option<String>, usize)> {
     let (kind, count) = (graph.kind(op), graph.results(op).len());
+    if kind == Kind::CfLabel {
+        return vec![(None, 1); count];
+    }
     let ports = kind.info().results;
     let fixed = ports.iter().filter(|port| !port.variadic).count();
     let fits = count == fixed && fixed == ports.len() || count >= fixed && fixed + 1 == ports.len();
