@@ -39,6 +39,7 @@ pub const PASSES: &[Pass] = &[
         run: control::to_regions,
     },
     Pass { name: "tf-hoist-loop-invariant", options: &[("only-safe", OFF)], run: control::hoist_invariants },
+    Pass { name: "tf-region-control-flow-to-functional", options: &[], run: control::to_functions },
     Pass { name: "tf-remove-unused-while-results", options: &[("chains", OFF)], run: control::remove_unused_results },
     Pass { name: "tf-functionalize-control-flow", options: &[], run: functionalize::run },
     Pass { name: "tf-inline-device-regions", options: &[], run: devices::inline_regions },

@@ -1,8 +1,11 @@
 //! Turns `tf.If`, `tf.Case` and `tf.While` into their region forms, whose regions call the functions.
 
-use tenrace_ir::{Attr, Graph, Kind, NewOp, Op, Place, Region, Type, Value};
+use std::sync::Arc;
+
+use tenrace_ir::{Attr, FunctionType, Graph, Kind, NewOp, Op, Place, Region, Type, Value};
 use tenrace_tensor::{DType, Error, Result, bail, ensure};
 
+use super::{GENERATOR, GENERATOR_REGION, GENERATOR_STEPS};
 use crate::driver::Settings;
 use crate::edit::flag;
 use crate::symbols::Symbols;
@@ -35,6 +38,7 @@ impl Converter {
             TfIf | TfStatelessIf => (TfIfRegion, pair(["then_branch", "else_branch"])),
             TfCase | TfStatelessCase => (TfCaseRegion, graph.attr_funcs(op, 0, "branches")),
             TfWhile | TfStatelessWhile => (TfWhileRegion, pair(["cond", "body"])),
+            _ if !self.flatten && graph.name(op) == GENERATOR => return self.convert_generator(graph, op),
             _ => return Ok(()),
         };
         let Some(functions) = functions.filter(|names| !names.is_empty()) else { bail!("it names no function to run") };
@@ -60,12 +64,34 @@ impl Converter {
         Ok(())
     }
 
+    /// Each step of a generator becomes a region with the arguments of its function.
+    fn convert_generator(&self, graph: &mut Graph, op: Op) -> Result<()> {
+        let old = graph.template(op);
+        let mut new = NewOp { attrs: old.attrs, ..NewOp::named(GENERATOR_REGION, &old.operands, old.results) };
+        let steps = GENERATOR_STEPS.map(|step| new.attrs.remove(step));
+        let converted = graph.insert(Place::Before(op), new.at(old.location));
+        for step in steps {
+            let Some(name) = step.as_ref().and_then(Attr::as_symbol) else { bail!("it names no function to run") };
+            let signature = self.signature(graph, name)?;
+            let region = graph.add_region(converted, &signature.inputs);
+            let call = NewOp::new(Kind::FuncCall, graph.arguments(region), signature.results.clone());
+            let call = graph.insert(Place::End(region), call.attr("callee", Attr::Symbol(name.into())));
+            graph.insert(Place::End(region), NewOp::new(Kind::TfYield, graph.results(call), Vec::new()));
+        }
+        graph.replace(op, &graph.results(converted).to_vec());
+        Ok(())
+    }
+
+    fn signature(&self, graph: &Graph, name: &str) -> Result<Arc<FunctionType>> {
+        match self.symbols.get(name).and_then(|&function| graph.attr_type(function, 0, "function_type")) {
+            Some(Type::Function(signature)) => Ok(signature),
+            _ => Err(Error::invalid(format!("there is no function named '{name}'"))),
+        }
+    }
+
     /// Gives `op` a region that calls the function `name`: with its own arguments in a loop, or else with `inputs`.
     fn add_region(&self, graph: &mut Graph, op: Op, name: &str, inputs: &[Value], is_condition: bool) -> Result<()> {
-        let declared = self.symbols.get(name).and_then(|&function| graph.attr_type(function, 0, "function_type"));
-        let Some(Type::Function(signature)) = declared else {
-            return Err(Error::invalid(format!("there is no function named '{name}'")));
-        };
+        let signature = self.signature(graph, name)?;
         let is_loop = graph.kind(op) == Kind::TfWhileRegion;
         let results = if is_condition { None } else { Some(graph.results(op)) };
         let agree = |values: &[Value], types: &[Type]| {
