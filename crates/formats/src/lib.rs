@@ -6,9 +6,11 @@
 
 pub mod arrays;
 mod checkpoint;
+pub mod derived;
 mod files;
 mod graph;
 pub mod node;
+pub mod node_text;
 mod pbtxt;
 mod proto;
 mod saved_model;

@@ -28,7 +28,7 @@ pub fn encode(op: &str, inputs: usize, attrs: &Attrs) -> Result<Vec<u8>> {
     Ok(NodeDef { name: op.to_owned(), op: op.to_owned(), input, attr, ..NodeDef::default() }.encode_to_vec())
 }
 
-fn type_number(ty: &Type) -> Option<i32> {
+pub(crate) fn type_number(ty: &Type) -> Option<i32> {
     let element = ty.dtype().map_or_else(|| ty.element().clone(), Type::from);
     (1..100).find(|&number| proto::element_type(number).is_ok_and(|other| other == element))
 }
@@ -38,7 +38,7 @@ fn shape(dims: Option<&[usize]>) -> TensorShapeProto {
     TensorShapeProto { dim: dims.unwrap_or_default().iter().map(dim).collect(), unknown_rank: dims.is_none() }
 }
 
-fn tensor(tensor: &Tensor) -> Option<Bytes> {
+pub(crate) fn tensor(tensor: &Tensor) -> Option<Bytes> {
     let proto = TensorProto {
         dtype: type_number(&tensor.dtype().into())?,
         tensor_shape: Some(shape(Some(tensor.shape()))),

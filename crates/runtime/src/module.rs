@@ -68,6 +68,7 @@ impl Options {
 
     fn prepare(&self, graph: &mut Graph) -> Result<()> {
         tenrace_tflite::to_tf(graph)?;
+        tenrace_tfrt::to_tf(graph)?;
         tenrace_passes::run_named(
             graph,
             if self.as_written { tenrace_passes::ESSENTIAL } else { tenrace_passes::PIPELINE },

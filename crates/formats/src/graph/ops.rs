@@ -117,6 +117,12 @@ impl<'a> Context<'a> {
     }
 }
 
+/// The types of the results of `new`, as far as its attributes state them.
+pub fn result_types(new: &NewOp) -> Result<Vec<Type>> {
+    let types = result_groups(new)?.into_iter().flatten().map(Type::unranked).collect();
+    Ok(declared_type(new).map_or(types, |declared| vec![declared]))
+}
+
 /// The type of the one result of an op that states its shape.
 fn declared_type(new: &NewOp) -> Option<Type> {
     let stated =

@@ -1,0 +1,117 @@
+//! The attributes that a node states and MLIR leaves to the types of an op's operands and results.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use tenrace_ir::{Attr, Attrs, Graph, Kind, NewOp, Op, Type};
+
+pub use crate::graph::result_types;
+
+/// What types a group of operands or results.
+enum Port {
+    Fixed,
+    /// The attribute that holds the type of one value.
+    One(&'static str),
+    /// The attributes that hold the count of values and, unless it is fixed, their type.
+    Counted(&'static str, Option<&'static str>),
+    /// The attribute that holds a type for each value.
+    Listed(&'static str),
+}
+
+/// The operands and results of the `tf` op with this name.
+fn ports(op: &str) -> Option<[Vec<Port>; 2]> {
+    static LINES: LazyLock<HashMap<&str, &str>> =
+        LazyLock::new(|| include_str!("export/signatures.txt").lines().filter_map(|line| line.split_once('|')).collect());
+    let port = |word: &'static str| {
+        let word = word.rsplit(':').next().unwrap_or(word);
+        match (word.split_once('*'), word.strip_suffix("...")) {
+            (Some((count, ty)), _) => Port::Counted(count, (ty != "-").then_some(ty)),
+            (_, Some(list)) => Port::Listed(list),
+            _ if word == "-" => Port::Fixed,
+            _ => Port::One(word),
+        }
+    };
+    let mut sides = LINES.get(op.strip_prefix("tf.")?)?.split('|');
+    Some([(); 2].map(|()| sides.next().unwrap_or_default().split_whitespace().map(port).collect()))
+}
+
+/// The places of each port's values among `count`, where the attributes settle them.
+fn groups(ports: &[Port], count: usize, attrs: &Attrs, segments: &str) -> Option<Vec<Range<usize>>> {
+    let stated = |port: &Port| match *port {
+        Port::Fixed | Port::One(_) => Some(1),
+        Port::Counted(name, _) => usize::try_from(attrs.get(name)?.as_int()?).ok().filter(|&size| size <= count),
+        Port::Listed(name) => Some(attrs.get(name)?.as_array()?.len()),
+    };
+    let segments = attrs.get(segments).and_then(Attr::as_ints).filter(|sizes| sizes.len() == ports.len());
+    let mut sizes: Vec<Option<usize>> = match segments {
+        Some(sizes) => sizes.into_iter().map(|size| usize::try_from(size).ok().filter(|&size| size <= count)).collect(),
+        None => ports.iter().map(stated).collect(),
+    };
+    let is_variadic = |port: &Port| matches!(port, Port::Counted(..) | Port::Listed(_));
+    if sizes.iter().all(Option::is_some) && sizes.iter().flatten().sum::<usize>() != count {
+        // What the attributes say is out of date.
+        sizes = ports.iter().map(|port| (!is_variadic(port)).then_some(1)).collect();
+    }
+    let rest = count.checked_sub(sizes.iter().flatten().sum())?;
+    let share = rest.checked_div(sizes.iter().filter(|size| size.is_none()).count()).unwrap_or(0);
+    let mut end = 0;
+    let ranges = Vec::from_iter(sizes.into_iter().map(|size| {
+        end += size.unwrap_or(share);
+        end - size.unwrap_or(share)..end
+    }));
+    (end == count).then_some(ranges)
+}
+
+/// An element type as an attribute states it: without what a handle holds, and not as a reference.
+fn element(ty: &Type) -> Type {
+    ty.dtype().map_or_else(|| ty.element().clone(), Type::from)
+}
+
+/// The attributes of a `tf` op with those that its types imply, and without MLIR's sizes of groups.
+pub fn attrs(graph: &Graph, op: Op) -> Attrs {
+    let mut attrs = graph.attrs(op).clone();
+    let sides = [(graph.operands(op), "operandSegmentSizes"), (graph.results(op), "resultSegmentSizes")];
+    for (ports, (values, segments)) in ports(graph.name(op)).into_iter().flatten().zip(sides) {
+        let types = Vec::from_iter(values.iter().map(|&value| element(graph.ty(value))));
+        for (port, range) in ports.iter().zip(groups(&ports, values.len(), &attrs, segments).unwrap_or_default()) {
+            match *port {
+                Port::Counted(count, _) => attrs.set(count, range.len()),
+                Port::Listed(name) => attrs.set(name, types[range.clone()].to_vec()),
+                Port::Fixed | Port::One(_) => {}
+            }
+            if let (Port::One(name) | Port::Counted(_, Some(name)), Some(ty)) = (port, types[range].first()) {
+                attrs.set(*name, ty.clone());
+            }
+        }
+    }
+    sides.into_iter().for_each(|(_, segments)| drop(attrs.remove(segments)));
+    if let Some(Type::Resource(held) | Type::Variant(held)) = graph.results(op).first().map(|&v| graph.ty(v).element())
+        && let [held] = &**held
+    {
+        let shape = (graph.kind(op) == Kind::TfVarHandleOp).then(|| Attr::Shape(held.dims().map(<[_]>::to_vec)));
+        let ty = Some(Attr::Type(element(held)));
+        for (name, attr) in [("dtype", ty.clone()), ("element_dtype", ty), ("shape", shape)] {
+            let is_missing = graph.kind(op).info().attr(name).is_some() && attrs.get(name).is_none();
+            attr.into_iter().filter(|_| is_missing).for_each(|attr| attrs.set(name, attr));
+        }
+    }
+    attrs
+}
+
+/// The element type of each operand of `new`, where its attributes state one.
+pub fn operand_types(new: &NewOp) -> Vec<Option<Type>> {
+    let mut types = vec![None; new.operands.len()];
+    let Some([ports, _]) = ports(new.unknown_name.as_deref().unwrap_or(new.kind.name())) else { return types };
+    for (port, range) in ports.iter().zip(groups(&ports, types.len(), &new.attrs, "").unwrap_or_default()) {
+        for (index, ty) in types[range].iter_mut().enumerate() {
+            let attr = match *port {
+                Port::One(name) | Port::Counted(_, Some(name)) => new.attrs.get(name),
+                Port::Listed(name) => new.attrs.get(name).and_then(|list| list.as_array()?.get(index)),
+                _ => None,
+            };
+            *ty = attr.and_then(Attr::as_type).cloned();
+        }
+    }
+    types
+}
