@@ -5,8 +5,8 @@ use tenrace_tensor::{Error, Result, ensure};
 
 use crate::driver::Settings;
 use crate::edit::{flag, insert_before};
-use crate::executor::has_graph;
-use crate::symbols::{Symbols, callees, is_call, is_private, post_order};
+use crate::executor::{has_blocks, has_graph};
+use crate::symbols::{Symbols, callees, is_call, is_private, post_order, referenced};
 
 /// A module may grow to this many ops, or to `MAX_GROWTH` times its size if that is more.
 const MAX_OPS: usize = 1 << 20;
@@ -18,16 +18,28 @@ struct Inliner {
     flatten: bool,
     /// The functions that hold an executor graph, which cannot go inside an island.
     has_graph: SecondaryMap<Op, bool>,
+    /// The functions whose calls all stay.
+    refused: SecondaryMap<Op, bool>,
 }
 
-/// Inlines every call, and removes the private functions that nothing needs any more.
+/// Inlines every call, and removes the private functions that nothing needs any more. Then canonicalises, unless
+/// `default-pipeline` is empty or `flatten` is set.
 ///
 /// Calls are expanded from the top down, so that each op of the outcome is copied once however deep the calls go.
 pub(crate) fn run(graph: &mut Graph, settings: &Settings) -> Result<()> {
     let functions = graph.functions();
     let mut inliner =
-        Inliner { symbols: graph.symbols(), flatten: settings.is_set("flatten"), has_graph: SecondaryMap::new() };
-    functions.iter().for_each(|&function| inliner.has_graph[function] = has_graph(graph, function));
+        Inliner { symbols: graph.symbols(), flatten: settings.is_set("flatten"), has_graph: SecondaryMap::new(), refused: SecondaryMap::new() };
+    let mut mentions = SecondaryMap::<Op, usize>::new();
+    if !inliner.flatten {
+        referenced(graph, &inliner.symbols, graph.module()).into_iter().for_each(|function| mentions[function] += 1);
+    }
+    for &function in &functions {
+        let is_duplicated = mentions[function] > 1 || !is_private(graph, function);
+        let objects = || flag(graph, function, "tf._noinline") || is_duplicated && has_custom_state(graph, function);
+        inliner.refused[function] = has_blocks(graph, function) || !inliner.flatten && objects();
+        inliner.has_graph[function] = has_graph(graph, function);
+    }
 
     let mut needed = SecondaryMap::<Op, bool>::new();
     for op in graph.walk(graph.top()).into_iter().filter(|&op| inliner.callee(graph, op).is_none()) {
@@ -49,7 +61,16 @@ pub(crate) fn run(graph: &mut Graph, settings: &Settings) -> Result<()> {
         }
     }
     absorbed.into_iter().for_each(|function| graph.erase(function));
-    Ok(())
+    if inliner.flatten || settings.get("default-pipeline").is_empty() {
+        return Ok(());
+    }
+    crate::canonicalize::run(graph, settings)
+}
+
+/// Whether the function has a TensorFlow op that no table has. It may keep state, which a copy would not share.
+fn has_custom_state(graph: &Graph, function: Op) -> bool {
+    let is_custom = |op| graph.kind(op) == Kind::Unknown && graph.name(op).starts_with("tf.");
+    graph.walk(graph.body(function)).into_iter().any(|op| is_custom(op) && !flag(graph, op, "is_stateless"))
 }
 
 impl Inliner {
@@ -57,7 +78,7 @@ impl Inliner {
     fn callee(&self, graph: &Graph, op: Op) -> Option<Op> {
         let callee = *is_call(graph, op).then(|| callees(graph, &self.symbols, op))??.first()?;
         let in_island = graph.kind(graph.owner(graph.parent(op)?)) == Kind::TfExecutorIsland;
-        let refused = !self.flatten && flag(graph, callee, "tf._noinline") || in_island && self.has_graph[callee];
+        let refused = self.refused[callee] || in_island && self.has_graph[callee];
         (!refused).then_some(callee)
     }
 
@@ -140,6 +161,7 @@ impl Inliner {
     }
 }
 
-fn is_assigned(device: &Attr) -> bool {
+/// Whether a `device` attribute names one.
+pub(crate) fn is_assigned(device: &Attr) -> bool {
     device.as_bytes().is_some_and(|name| !name.is_empty())
 }

@@ -24,10 +24,15 @@ const ON: &[&str] = &["true", "false"];
 pub const PASSES: &[Pass] = &[
     Pass { name: "canonicalize", options: &[], run: canonicalize::run },
     Pass { name: "cse", options: &[], run: cse::run },
-    Pass { name: "inline", options: &[("flatten", OFF)], run: inline::run },
+    Pass { name: "inline", options: &[("default-pipeline", &["canonicalize", ""]), ("flatten", OFF)], run: inline::run },
     Pass { name: "symbol-dce", options: &[], run: symbols::remove_dead },
     Pass { name: "tenrace-decompose-variables", options: &[], run: variables::decompose },
-    Pass { name: "tf-executor-graph-pruning", options: &[], run: executor::prune },
+    Pass { name: "tf-device-cluster-formation", options: &[], run: devices::form_clusters },
+    Pass { name: "tf-device-cluster-outlining", options: &[], run: devices::outline_clusters },
+    Pass { name: "tf-device-launch-outlining", options: &[], run: devices::outline_launches },
+    Pass { name: "tf-executor-break-up-islands", options: &[], run: executor::break_up },
+    Pass { name: "tf-executor-graph-pruning", options: &[("only-fetched", OFF)], run: executor::prune },
+    Pass { name: "tf-executor-island-coarsening", options: &[], run: executor::coarsen },
     Pass {
         name: "tf-executor-to-functional-conversion",
         options: &[("keep-control-flow", OFF)],
@@ -38,6 +43,7 @@ pub const PASSES: &[Pass] = &[
         options: &[("allow-passthrough-args", OFF), ("flatten", OFF)],
         run: control::to_regions,
     },
+    Pass { name: "tf-functional-to-executor-conversion", options: &[], run: executor::from_functional },
     Pass { name: "tf-hoist-loop-invariant", options: &[("only-safe", OFF)], run: control::hoist_invariants },
     Pass { name: "tf-region-control-flow-to-functional", options: &[], run: control::to_functions },
     Pass { name: "tf-remove-unused-while-results", options: &[("chains", OFF)], run: control::remove_unused_results },
@@ -60,7 +66,7 @@ pub const PASSES: &[Pass] = &[
 
 /// What [`prepare`](crate::prepare) runs.
 pub const PIPELINE: &[&str] = &[
-    "tf-executor-graph-pruning",
+    "tf-executor-graph-pruning{only-fetched}",
     "symbol-dce",
     "tf-functionalize-control-flow",
     "tf-executor-to-functional-conversion",
@@ -90,7 +96,7 @@ pub const PIPELINE: &[&str] = &[
 
 /// The part of [`PIPELINE`] without which a model cannot run. What it leaves is the reference for all other passes.
 pub const ESSENTIAL: &[&str] = &[
-    "tf-executor-graph-pruning",
+    "tf-executor-graph-pruning{only-fetched}",
     "tf-functionalize-control-flow",
     "tf-executor-to-functional-conversion",
     "tf-inline-device-regions",

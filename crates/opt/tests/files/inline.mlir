@@ -1,4 +1,4 @@
-// passes: inline
+// passes: inline{default-pipeline=}
 !f = tensor<*xf32>
 !i = tensor<*xi32>
 

@@ -61,6 +61,7 @@ impl Worklist {
 }
 
 pub(crate) fn run(graph: &mut Graph, settings: &Settings) -> Result<()> {
+    crate::executor::simplify(graph);
     let folder = Folder::new(graph);
     rewrite_greedily(graph, settings, rewrite, |graph, op| {
         crate::control::replacement(graph, op).or_else(|| {

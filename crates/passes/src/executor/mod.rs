@@ -1,0 +1,194 @@
+//! Passes over `tf_executor.graph`: making it, pruning it, reshaping its islands, and lifting its ops out.
+
+mod accesses;
+mod break_up;
+mod coarsen;
+mod simplify;
+
+use std::sync::Arc;
+
+use tenrace_ir::{Graph, Kind, NewOp, Op, Place, Region, SecondaryMap, Type, Value};
+use tenrace_tensor::{Error, Result};
+
+pub(crate) use self::accesses::predecessors;
+pub(crate) use self::break_up::break_up;
+pub(crate) use self::coarsen::coarsen;
+pub(crate) use self::simplify::simplify;
+use crate::driver::Settings;
+
+/// The families of ops that matter to something outside the graph, so that they run though nothing waits for them.
+const MUST_RUN: &[&str] = &[
+    "tf.EnqueueTPUEmbedding",
+    "tf.RecvTPUEmbeddingActivations",
+    "tf.SendTPUEmbeddingGradients",
+    "tf.XlaSendTPUEmbeddingGradients",
+    "tf._InternalTestMustExecuteTrait_",
+];
+
+/// The functions that have a body and no executor graph, in which the order of ops is the only control dependency.
+pub(crate) fn flat_functions(graph: &Graph) -> Vec<Op> {
+    let is_flat = |&function: &Op| graph.last(graph.body(function)).is_some() && !has_graph(graph, function);
+    graph.functions().into_iter().filter(is_flat).filter(|&function| runs_in_order(graph, function)).collect()
+}
+
+/// Whether each block of the function goes on to the next, so that every op runs after those above it.
+fn runs_in_order(graph: &Graph, function: Op) -> bool {
+    graph.ops(graph.body(function)).filter(|&op| graph.kind(op) == Kind::CfLabel).all(|label| {
+        let branch = graph.previous(label).filter(|&op| graph.kind(op) == Kind::CfBr);
+        let number = graph.attr_int(label, 0, "number");
+        branch.and_then(|op| graph.attr_ints(op, 0, "successors")) == number.map(|number| vec![number])
+    })
+}
+
+pub(crate) fn has_graph(graph: &Graph, function: Op) -> bool {
+    !graphs(graph, function).is_empty()
+}
+
+fn graphs(graph: &Graph, function: Op) -> Vec<Op> {
+    graph.ops(graph.body(function)).filter(|&op| graph.kind(op) == Kind::TfExecutorGraph).collect()
+}
+
+/// Whether the region of `op` has several blocks.
+pub(crate) fn has_blocks(graph: &Graph, op: Op) -> bool {
+    graph.ops(graph.body(op)).any(|inner| graph.kind(inner) == Kind::CfLabel)
+}
+
+/// The regions of all executor graphs, at any depth.
+fn every_graph(graph: &Graph) -> Vec<Region> {
+    let graphs = graph.walk(graph.top()).into_iter().filter(|&op| graph.kind(op) == Kind::TfExecutorGraph);
+    graphs.map(|op| graph.body(op)).collect()
+}
+
+fn islands(graph: &Graph, nodes: Region) -> Vec<Op> {
+    graph.ops(nodes).filter(|&node| graph.kind(node) == Kind::TfExecutorIsland).collect()
+}
+
+/// The ops in the region of `op`, but for the last.
+pub(crate) fn contents(graph: &Graph, op: Op) -> Vec<Op> {
+    graph.ops(graph.body(op)).filter(|&inner| graph.next(inner).is_some()).collect()
+}
+
+/// The last result of an island or a trigger.
+fn control_of(graph: &Graph, node: Op) -> Value {
+    graph.results(node)[graph.results(node).len() - 1]
+}
+
+/// The op directly in `region` that is `op` or holds it.
+pub(crate) fn node_of(graph: &Graph, region: Region, op: Op) -> Option<Op> {
+    std::iter::successors(Some(op), |&op| Some(graph.owner(graph.parent(op)?))).find(|&op| graph.parent(op) == Some(region))
+}
+
+/// A new island that waits for `controls`, takes in `ops`, and yields `values`.
+fn add_island(
+    graph: &mut Graph,
+    place: Place,
+    controls: &[Value],
+    ops: &[Op],
+    values: &[Value],
+    location: Option<Arc<str>>,
+) -> Op {
+    let results = [graph.types(values), vec![Type::Control]].concat();
+    let island = graph.insert(place, NewOp::new(Kind::TfExecutorIsland, controls, results).at(location.clone()));
+    let body = graph.add_region(island, &[]);
+    ops.iter().for_each(|&op| graph.move_to(op, Place::End(body)));
+    graph.insert(Place::End(body), NewOp::new(Kind::TfExecutorYield, values, Vec::new()).at(location));
+    island
+}
+
+/// Wraps the body of each function that is not a graph yet in a graph of one island.
+pub(crate) fn from_functional(graph: &mut Graph, _: &Settings) -> Result<()> {
+    for function in graph.functions() {
+        let (ops, location) = (contents(graph, function), graph.location(function));
+        let Some(end) = graph.last(graph.body(function)) else { continue };
+        if has_blocks(graph, function) || ops.len() == 1 && has_graph(graph, function) {
+            continue;
+        }
+        let returned = graph.operands(end).to_vec();
+        let new = NewOp::new(Kind::TfExecutorGraph, &[], graph.types(&returned)).at(location.clone());
+        let wrapper = graph.insert(Place::Before(end), new);
+        let nodes = graph.add_region(wrapper, &[]);
+        let island = add_island(graph, Place::End(nodes), &[], &ops, &returned, location.clone());
+        // With no values to fetch, the island's control keeps it alive.
+        let fetched = &graph.results(island)[..returned.len().max(1)];
+        graph.insert(Place::End(nodes), NewOp::new(Kind::TfExecutorFetch, fetched, Vec::new()).at(location));
+        graph.set_operands(end, &Vec::from(graph.results(wrapper)));
+    }
+    Ok(())
+}
+
+fn must_run(graph: &Graph, node: Op) -> bool {
+    let mut inside = graph.regions(node).iter().flat_map(|&region| graph.walk(region));
+    inside.any(|op| {
+        accesses::transfers_embeddings(graph, op) || MUST_RUN.iter().any(|family| graph.name(op).starts_with(family))
+    })
+}
+
+/// Removes the nodes that no fetch depends on, by data or by control. With `only-fetched`, as in a session, that
+/// includes those that must run.
+pub(crate) fn prune(graph: &mut Graph, settings: &Settings) -> Result<()> {
+    let mut live = SecondaryMap::<Op, bool>::new();
+    for function in graph.functions() {
+        // A TF1 graph imported with no feeds or fetches has not said yet what it needs.
+        let declared = |name| graph.attrs(function).get(name).is_some();
+        let is_entry = declared("tf.entry_function") || declared("tf_saved_model.exported_names");
+        if graph.symbol_name(function) == Some("main") && !is_entry {
+            continue;
+        }
+        for op in graphs(graph, function) {
+            let nodes = graph.regions(op)[0];
+            let mut pending = Vec::from_iter(graph.last(nodes));
+            if !settings.is_set("only-fetched") {
+                pending.extend(graph.ops(nodes).filter(|&node| must_run(graph, node)));
+            }
+            while let Some(node) = pending.pop() {
+                if graph.parent(node) == Some(nodes) && !std::mem::replace(&mut live[node], true) {
+                    push_dependencies(graph, node, &mut pending);
+                }
+            }
+            for node in Vec::from_iter(graph.ops(nodes).filter(|&node| !live[node])) {
+                graph.erase(node);
+            }
+        }
+    }
+    Ok(())
+}
+
+fn push_dependencies(graph: &Graph, node: Op, pending: &mut Vec<Op>) {
+    let inside = graph.regions(node).iter().flat_map(|&region| graph.walk(region));
+    pending.extend(inside.chain([node]).flat_map(|op| graph.operands(op)).filter_map(|&value| graph.producer(value)));
+    if let (Kind::TfExecutorNextIterationSource, Some(&token)) = (graph.kind(node), graph.results(node).get(1)) {
+        pending.extend(graph.uses(token).map(|(sink, _)| sink));
+    }
+}
+
+/// Replaces each graph of islands with the islands' ops, whose order then stands for the control edges.
+pub(crate) fn to_functional(graph: &mut Graph, settings: &Settings) -> Result<()> {
+    for op in Vec::from_iter(every_graph(graph).into_iter().map(|nodes| graph.owner(nodes))) {
+        let liftable = |&node: &Op| matches!(graph.kind(node), Kind::TfExecutorIsland | Kind::TfExecutorFetch);
+        let obstacle = graph.ops(graph.regions(op)[0]).find(|node| !liftable(node));
+        match obstacle {
+            None => lift(graph, op),
+            Some(_) if settings.is_set("keep-control-flow") => {}
+            Some(node) => {
+                let message = "only islands can be lifted out of a tf_executor.graph, not TF1 control flow";
+                return Err(Error::unsupported(message).within(graph.describe(node)));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn lift(graph: &mut Graph, op: Op) {
+    let nodes = graph.regions(op)[0];
+    for island in islands(graph, nodes) {
+        let body = graph.regions(island)[0];
+        for (output, value) in graph.results(island).to_vec().into_iter().zip(graph.yielded(body).to_vec()) {
+            graph.replace_uses(output, value);
+        }
+        for inner in Vec::from_iter(graph.ops(body).filter(|&inner| graph.kind(inner) != Kind::TfExecutorYield)) {
+            graph.move_to(inner, Place::Before(op));
+        }
+    }
+    let fetched = graph.yielded(nodes).to_vec();
+    graph.replace(op, &fetched);
+}
