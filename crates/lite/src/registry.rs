@@ -30,7 +30,7 @@ pub const PIPELINE: &[&str] = &[
     "tfl-expand-cases",
     "tfl-identify-dilated-conv",
     "tfl-prepare-tf",
-    "tf-shape-inference",
+    "tf-shape-inference{for-running}",
     "canonicalize",
     // Folding has made constants and shapes that more rules wait for.
     "tfl-prepare-tf",

@@ -61,7 +61,11 @@ pub const PASSES: &[Pass] = &[
         run: variables::freeze,
     },
     Pass { name: "tf-saved-model-optimize-global-tensors", options: &[], run: variables::optimize },
-    Pass { name: "tf-shape-inference", options: &[], run: shapes::run },
+    Pass {
+        name: "tf-shape-inference",
+        options: &[("for-running", OFF), ("max-iterations", &["10", "*"]), ("input-arg-shapes", &["", "*"])],
+        run: shapes::run,
+    },
 ];
 
 /// What [`prepare`](crate::prepare) runs.
@@ -74,7 +78,7 @@ pub const PIPELINE: &[&str] = &[
     "inline{flatten}",
     "tf-saved-model-optimize-global-tensors",
     "tf-saved-model-freeze-global-tensors{allow-mutable-tensors}",
-    "tf-shape-inference",
+    "tf-shape-inference{for-running}",
     "canonicalize",
     // A branch on a constant has become a call, and the branch not taken may have been a variable's only writer.
     "tf-functional-control-flow-to-regions{flatten}",
@@ -84,7 +88,7 @@ pub const PIPELINE: &[&str] = &[
     "tenrace-decompose-variables",
     // Loops stop carrying what they never change, so the shapes and constants outside reach their bodies.
     "canonicalize",
-    "tf-shape-inference",
+    "tf-shape-inference{for-running}",
     "tf-move-transposes{direction=end only-to-cancel}",
     "canonicalize",
     "tf-remove-unused-while-results{chains}",

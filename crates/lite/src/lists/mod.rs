@@ -204,6 +204,6 @@ pub(crate) fn run(graph: &mut Graph, settings: &Settings) -> Result<()> {
             return Ok(());
         }
         let options = Options { fast_math: settings.fast_math, ..Options::default() };
-        run_named(graph, &["tf-shape-inference", "canonicalize", "tf-shape-inference"], &options)?;
+        run_named(graph, &["tf-shape-inference{for-running}", "canonicalize", "tf-shape-inference{for-running}"], &options)?;
     }
 }

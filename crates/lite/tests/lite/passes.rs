@@ -53,7 +53,7 @@ fn a_loop_keeps_only_the_sizes_that_every_trip_keeps() {
     let grow = r#"%c = "tf.Const"() {value = dense<0> : tensor<i32>} : () -> tensor<i32>
       %b = "tf.ConcatV2"(%a, %step, %c) : (tensor<*xf32>, tensor<2xf32>, tensor<i32>) -> tensor<*xf32>"#;
     for (body, size) in [(ADD, 2), (grow, tenrace_ir::UNKNOWN)] {
-        let graph = run(&LOOP.replace("BODY", body), &["tf-shape-inference"]);
+        let graph = run(&LOOP.replace("BODY", body), &["tf-shape-inference{for-running}"]);
         assert_eq!(graph.ty(graph.yielded(graph.body(graph.functions()[0]))[0]).dims(), Some(&[size][..]));
     }
 }

@@ -1,4 +1,4 @@
-// passes: tf-shape-inference
+// passes: tf-shape-inference{for-running}
 !f = tensor<*xf32>
 !i = tensor<*xi32>
 !b = tensor<*xi1>
@@ -40,7 +40,7 @@ func.func @f(%x: tensor<?x6x4xf32>) -> (!f, !f) {
 
 // -----
 // A static size of such a shape is a constant, and arithmetic on it folds.
-// passes: tf-shape-inference, canonicalize
+// passes: tf-shape-inference{for-running}, canonicalize
 // types: ?x12
 // ops: Reshape
 // same answers

@@ -102,7 +102,7 @@ func.func @f(%x: tensor<1x4x5x2xf32>) -> !f {
 
 // -----
 // And towards the beginning.
-// passes: tf-shape-inference, tf-move-transposes
+// passes: tf-shape-inference{for-running}, tf-move-transposes
 // ops: Transpose Exp Mul
 // same answers
 func.func @f(%x: tensor<1x4x5x2xf32>) -> !f {

@@ -145,7 +145,14 @@ impl Outliner {
     }
 
     /// Moves the ops of `region` to a new function, which takes the region's arguments and then `inputs`.
-    fn outline(&mut self, graph: &mut Graph, region: Region, name: String, inputs: &[Value], results: &[Value]) -> Attr {
+    fn outline(
+        &mut self,
+        graph: &mut Graph,
+        region: Region,
+        name: String,
+        inputs: &[Value],
+        results: &[Value],
+    ) -> Attr {
         let mut unique = name.clone();
         while self.symbols.contains_key(&unique) {
             unique = format!("{name}_{}", self.collisions);
@@ -185,8 +192,9 @@ const DEFAULT_PARALLEL_ITERATIONS: i64 = 10;
 
 /// An op of `kind` with the results, the device and the private attributes of `op`.
 fn functional(graph: &Graph, op: Op, kind: Kind, operands: &[Value]) -> NewOp {
-    let is_kept =
-        |name: &str| name == "device" || name.starts_with('_') && !matches!(name, "_then_func_name" | "_else_func_name");
+    let is_kept = |name: &str| {
+        name == "device" || name.starts_with('_') && !matches!(name, "_then_func_name" | "_else_func_name")
+    };
     let kept = graph.attrs(op).iter().filter(|(name, _)| is_kept(name));
     let attrs: Attrs = kept.map(|(name, attr)| (name.to_owned(), attr.clone())).collect();
     NewOp { attrs, ..NewOp::new(kind, operands, graph.types(graph.results(op))) }

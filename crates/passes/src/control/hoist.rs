@@ -1,6 +1,6 @@
 //! Moves the ops that give the same results in every trip in front of their loop.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tenrace_ir::{Effect, Graph, Kind, Op, Place, Region, Source, Value};
 use tenrace_tensor::{DType, Result};
 
@@ -9,11 +9,21 @@ use crate::driver::Settings;
 use crate::edit::flag;
 use crate::effects::Effects;
 
-/// With `only-safe`, an op stays in the body if it could fail a call whose loop never runs it.
+/// With `only-safe`, an op stays in the body if it could fail a call whose loop never runs it, and a variable
+/// is read once if the loop does not write it. Without, as in tf-opt, nothing in the function may write it, and the
+/// function may take no handle.
 pub(crate) fn run(graph: &mut Graph, settings: &Settings) -> Result<()> {
     let effects = Effects::new(graph);
+    let mut by_scope = FxHashMap::default();
     for op in loops(graph) {
-        let written = Written::by(graph, &effects, op);
+        let mut around = std::iter::successors(Some(op), |&op| Some(graph.owner(graph.parent(op)?)));
+        let function = around.find(|&op| graph.kind(op) == Kind::FuncFunc).filter(|_| !settings.is_set("only-safe"));
+        let written = by_scope.entry(function.unwrap_or(op)).or_insert_with_key(|&scope| {
+            let is_handle = |&value: &Value| graph.ty(value).dtype() == Some(DType::Resource);
+            let takes_handle =
+                function.is_some_and(|function| graph.arguments(graph.body(function)).iter().any(is_handle));
+            if takes_handle { Written(None) } else { Written::by(graph, &effects, scope) }
+        });
         for (place, region) in graph.regions(op).to_vec().into_iter().enumerate() {
             let always_runs = place == 0;
             for inner in Vec::from_iter(graph.ops(region)) {
@@ -60,7 +70,7 @@ fn variable(graph: &Graph, handle: Value) -> Option<Variable> {
     }
 }
 
-/// The variables that a loop may write; `None` if that could be any.
+/// The variables that a loop or a function may write; `None` if that could be any.
 struct Written(Option<FxHashSet<Variable>>);
 
 impl Written {

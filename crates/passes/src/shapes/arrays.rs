@@ -47,13 +47,14 @@ pub(super) fn transpose(site: &Site) -> Option<Dims> {
     Some(order.into_iter().map(|axis| dims[axis]).collect())
 }
 
-pub(super) fn concat(site: &Site) -> Option<Dims> {
-    let count = site.operand_count().checked_sub(1)?;
-    let rank = (0..count).find_map(|operand| site.dims(operand))?.len();
+/// The parts start at the operand `first`, and the operand `axis` is not one of them.
+pub(super) fn concat(site: &Site, first: usize, axis: usize) -> Option<Dims> {
+    let parts = first..first + site.operand_count().checked_sub(1)?;
+    let rank = parts.clone().find_map(|operand| site.dims(operand))?.len();
     let mut dims = vec![UNKNOWN; rank];
-    let Some(axis) = site.axis(count, rank) else { return Some(dims) };
+    let Some(axis) = site.axis(axis, rank) else { return Some(dims) };
     let mut total = 0;
-    for operand in 0..count {
+    for operand in parts {
         let mut part = site.owned_dims(operand).unwrap_or(vec![UNKNOWN; rank]);
         total = plus(total, std::mem::replace(part.get_mut(axis)?, UNKNOWN));
         dims = merged(&dims, &part)?;

@@ -51,7 +51,7 @@ fn layout(site: &Site, rank: usize) -> Option<(usize, usize)> {
 /// The shape of the first operand after a window of these spatial sizes has slid over it.
 fn slide(site: &Site, window: &[usize]) -> Option<Dims> {
     let rank = window.len() + 2;
-    let mut dims = site.owned_dims(0).filter(|dims| dims.len() == rank)?;
+    let mut dims = Some(site.owned_dims(0).unwrap_or(vec![UNKNOWN; rank])).filter(|dims| dims.len() == rank)?;
     let list = |name| Some(Vec::from_iter(site.attr_ints(name)?.into_iter().map(|value| size(Some(value)))));
     let (strides, dilations) = (list("strides")?, list("dilations").unwrap_or(vec![1; rank]));
     let (padding, explicit) =
@@ -72,7 +72,12 @@ fn slide(site: &Site, window: &[usize]) -> Option<Dims> {
 }
 
 pub(super) fn convolution(site: &Site) -> Option<Dims> {
-    let (window, &[inputs, outputs]) = site.dims(1)?.split_last_chunk()?;
+    let Some(filter) = site.dims(1) else {
+        let mut dims = vec![UNKNOWN; site.attr_ints("strides")?.len()];
+        *dims.first_mut()? = site.dims(0).and_then(<[_]>::first).map_or(UNKNOWN, |&batch| batch);
+        return Some(dims);
+    };
+    let (window, &[inputs, outputs]) = filter.split_last_chunk()?;
     let mut dims = slide(site, window)?;
     let is_depthwise = site.graph.kind(site.op) == Kind::TfDepthwiseConv2dNative;
     dims[layout(site, window.len() + 2)?.0] = if is_depthwise { times(inputs, outputs) } else { outputs };
@@ -100,5 +105,17 @@ pub(super) fn move_blocks(site: &Site, spatial: Scaling, depth: Scaling) -> Opti
     let (channels, first) = layout(site, 4)?;
     dims[channels] = depth(dims[channels], times(block, block));
     dims[first..first + 2].iter_mut().for_each(|size| *size = spatial(*size, block));
+    Some(dims)
+}
+
+/// Moves blocks between the batch and the axes after it. `spatial` takes a size, its padding or crop, and its block.
+pub(super) fn move_batches(site: &Site, batch: Scaling, spatial: fn(usize, usize, usize) -> usize) -> Option<Dims> {
+    let (mut dims, blocks) = (site.owned_dims(0)?, site.shape_operand(1)?);
+    let margins = site.shape_operand(2).unwrap_or(vec![UNKNOWN; 2 * blocks.len()]);
+    (dims.len() > blocks.len() && margins.len() == 2 * blocks.len()).then_some(())?;
+    dims[0] = batch(dims[0], blocks.iter().copied().fold(1, times));
+    for ((size, &block), pair) in dims[1..].iter_mut().zip(&blocks).zip(margins.chunks(2)) {
+        *size = spatial(*size, plus(pair[0], pair[1]), block);
+    }
     Some(dims)
 }

@@ -1,153 +1,239 @@
-//! Shape inference: one walk over each function, callees first.
+//! Shape inference: walks over each function, callees first, in which types only ever gain knowledge.
 //!
 //! An op's row names its rule with `shape=`; elementwise ops broadcast. Rules work on partial shapes, and say nothing
 //! of an op that is sure to fail. Where they leave a size open though all operands are static, lowering is asked.
+//!
+//! With `for-running` there is one walk, which trusts nothing that state can change and makes constants of the small
+//! integer tensors that shapes decide. Without it the pass changes only types, as tf-opt's does: it also refines the
+//! arguments of callees and what handles hold, and walks again until nothing changes.
 
 mod arrays;
+mod calls;
+mod casts;
+mod handles;
+mod lattice;
 mod layers;
 mod regions;
+mod rules;
 mod site;
 mod values;
 
-use tenrace_ir::{Graph, Kind, Op, Type, UNKNOWN, Value};
-use tenrace_tensor::{MAX_RANK, Result};
+use std::collections::BTreeMap;
 
-use self::site::{Dims, Site, merged};
+use rustc_hash::FxHashMap;
+use tenrace_ir::{Graph, Kind, Op, Type, UNKNOWN, Value};
+use tenrace_tensor::{Error, MAX_RANK, Result, ensure};
+
+use self::lattice::meet;
+pub(crate) use self::lattice::refined;
+use self::rules::by_rule;
+use self::site::{Dims, Site};
 use self::values::Values;
 use crate::driver::Settings;
+use crate::edit::constant_before;
 use crate::executor::has_graph;
-use crate::symbols::{Symbols, callees, post_order, referenced};
-
-/// Refines the types of all values, and replaces the small integer tensors that they decide with constants.
-pub(crate) fn run(graph: &mut Graph, _: &Settings) -> Result<()> {
-    let symbols = graph.symbols();
-    for function in post_order(&graph.functions(), |op| referenced(graph, &symbols, op)) {
-        if graph.kind(function) != Kind::FuncFunc || has_graph(graph, function) {
-            continue;
-        }
-        let ops = graph.walk(graph.body(function));
-        infer(graph, &symbols, &ops, &mut Values::default(), 0);
-    }
-    Ok(())
-}
-
-/// Visits `ops` in order. `depth` counts the loops around them whose shapes are as yet only guessed.
-fn infer(graph: &mut Graph, symbols: &Symbols, ops: &[Op], values: &mut Values, depth: usize) {
-    for &op in ops {
-        match graph.kind(op) {
-            Kind::TfWhileRegion => regions::enter_loop(graph, symbols, op, depth),
-            Kind::TfYield => regions::leave_branch(graph, op),
-            _ if !graph.regions(op).is_empty() => {}
-            kind => {
-                let shapes = match kind.info().shape {
-                    Some("call") => returned(graph, symbols, op),
-                    _ => by_rule(&Site { graph, op, values }),
-                };
-                refine(graph, op, shapes);
-                refine(graph, op, by_lowering(graph, op));
-                values.visit(graph, op);
-            }
-        }
-    }
-}
-
-/// Refines the results of a new op by its rule.
-pub fn infer_by_rule(graph: &mut Graph, op: Op) {
-    refine(graph, op, by_rule(&Site { graph, op, values: &Values::default() }));
-}
-
-/// `ty` with what `dims` adds to it. Where the two disagree, `dims` is right.
-pub(crate) fn refined(ty: &Type, dims: Option<&[usize]>) -> Type {
-    match (ty, dims) {
-        (Type::Tensor(_), Some(dims)) => {
-            ty.with_dims(Some(ty.dims().and_then(|known| merged(known, dims)).unwrap_or_else(|| dims.to_vec())))
-        }
-        _ => ty.clone(),
-    }
-}
+use crate::symbols::{Symbols, post_order, referenced};
 
 /// The shapes of an op's first few results; `None` for one whose rank is unknown.
 type Shapes = Vec<Option<Dims>>;
 
-fn refine(graph: &mut Graph, op: Op, shapes: Option<Shapes>) {
-    let plausible =
-        |dims: &Dims| dims.len() <= MAX_RANK && dims.iter().all(|&n| n == UNKNOWN || n <= i64::MAX as usize);
+/// One run of the pass over a module.
+struct Inference<'a> {
+    graph: &'a mut Graph,
+    symbols: Symbols,
+    for_running: bool,
+    values: Values,
+    /// Each change of a type, with the type before it, so that a guess can be taken back.
+    journal: Vec<(Value, Type)>,
+    /// The type that each changed value had at the start.
+    declared: FxHashMap<Value, Type>,
+    /// The ops that name each function.
+    callers: FxHashMap<Op, Vec<Op>>,
+    returns: BTreeMap<Op, Op>,
+    /// The functions whose walks are under way.
+    active: Vec<Op>,
+    /// How many loops around the current op have shapes that are as yet only guessed.
+    guesses: usize,
+    /// The module is the text in another's attribute.
+    is_embedded: bool,
+}
+
+/// Refines the types of all values.
+pub(crate) fn run(graph: &mut Graph, settings: &Settings) -> Result<()> {
+    let written = settings.get("max-iterations");
+    let rounds = written.parse().map_err(|_| Error::invalid(format!("max-iterations is a count, not '{written}'")))?;
+    let mut inference = Inference::new(graph, settings.is_set("for-running"));
+    inference.assume_inputs(settings.get("input-arg-shapes"))?;
+    inference.settle(rounds);
+    if !inference.for_running {
+        inference.reconcile();
+    }
+    Ok(())
+}
+
+/// Refines the results of a new op by its rule.
+pub fn infer_by_rule(graph: &mut Graph, op: Op) {
+    let shapes = by_rule(&Site { graph, op, values: &Values::default(), trusts_references: false });
     for (result, dims) in graph.results(op).to_vec().into_iter().zip(shapes.unwrap_or_default()) {
-        if let Some(dims) = dims.filter(plausible) {
-            graph.set_type(result, refined(graph.ty(result), Some(&dims)));
-        }
+        graph.set_type(result, refined(graph.ty(result), dims.filter(is_plausible).as_deref()));
     }
 }
 
-fn by_rule(site: &Site) -> Option<Shapes> {
-    let info = site.graph.kind(site.op).info();
-    let each = |rule: &dyn Fn(usize) -> Option<Dims>| Some((0..site.result_count()).map(rule).collect());
-    let first = match info.shape.or(info.elementwise.then_some("broadcast"))? {
-        "same_each" => return each(&|index| site.owned_dims(index)),
-        "shape_of" => return each(&|index| Some(vec![site.dims(index).map_or(UNKNOWN, <[_]>::len)])),
-        "unpack" => return each(&|_| arrays::unpack(site)),
-        "split" => return each(&|_| arrays::split(site)),
-        "split_sizes" => return arrays::split_sizes(site),
-        "same" => site.owned_dims(0),
-        "scalar" => Some(Vec::new()),
-        "vector" => Some(vec![UNKNOWN]),
-        "constant" => Some(site.graph.attrs(site.op).get("value")?.as_tensor()?.shape().to_vec()),
-        "given_first" => site.shape_operand(0),
-        "given_last" => site.shape_operand(site.operand_count().checked_sub(1)?),
-        "select" => site.owned_dims(1).or_else(|| site.owned_dims(2)),
-        "broadcast" => arrays::broadcast(site),
-        "ensure" => arrays::ensure(site),
-        "variable" => arrays::variable(site),
-        "reshape" => arrays::reshape(site),
-        "transpose" => arrays::transpose(site),
-        "concat" => arrays::concat(site),
-        "pack" => arrays::pack(site),
-        "expand_dims" => arrays::expand_dims(site),
-        "squeeze" => arrays::squeeze(site),
-        "slice" => arrays::slice(site),
-        "strided_slice" => arrays::strided_slice(site),
-        "pad" => arrays::pad(site),
-        "tile" => arrays::tile(site),
-        "gather" => arrays::gather(site),
-        "gather_nd" => arrays::gather_nd(site),
-        "one_hot" => arrays::one_hot(site),
-        "reduce" => layers::reduce(site),
-        "matmul" => layers::matmul(site),
-        "einsum" => layers::einsum(site),
-        "convolution" => layers::convolution(site),
-        "transposed_convolution" => site.shape_operand(0).filter(|dims| dims.len() > 2),
-        "pool" => layers::pool(site),
-        "resize" => layers::resize(site),
-        "depth_to_space" => layers::move_blocks(site, site::times, site::divided),
-        "space_to_depth" => layers::move_blocks(site, site::divided, site::times),
-        rule => {
-            debug_assert!(rule == "call", "an op table names the shape rule '{rule}', which does not exist");
-            None
+fn is_plausible(dims: &Dims) -> bool {
+    dims.len() <= MAX_RANK && dims.iter().all(|&n| n == UNKNOWN || n <= i64::MAX as usize)
+}
+
+impl Inference<'_> {
+    fn new(graph: &mut Graph, for_running: bool) -> Inference<'_> {
+        let symbols = graph.symbols();
+        let callers = if for_running { FxHashMap::default() } else { calls::callers(graph, &symbols) };
+        Inference {
+            returns: calls::returns(graph),
+            graph,
+            symbols,
+            for_running,
+            values: Values::default(),
+            journal: Vec::new(),
+            declared: FxHashMap::default(),
+            callers,
+            active: Vec::new(),
+            guesses: 0,
+            is_embedded: false,
         }
-    };
-    Some(vec![first])
-}
+    }
 
-fn by_lowering(graph: &Graph, op: Op) -> Option<Shapes> {
-    let is_static = |&value: &Value| graph.ty(value).static_shape().is_some();
-    let is_open = |value: &Value| graph.is_used(*value) && !is_static(value);
-    (graph.operands(op).iter().all(is_static) && graph.results(op).iter().any(is_open)).then_some(())?;
-    Some(tenrace_lower::result_types(graph, op)?.iter().map(|ty| ty.dims().map(<[_]>::to_vec)).collect())
-}
+    /// Gives the arguments of `main` the shapes that are written as `1,?,3:4`. An empty one says nothing.
+    fn assume_inputs(&mut self, written: &str) -> Result<()> {
+        if written.is_empty() {
+            return Ok(());
+        }
+        let main = self.symbols.get("main").filter(|main| self.returns.contains_key(main));
+        let arguments = main.map_or(Vec::new(), |&main| self.graph.arguments(self.graph.body(main)).to_vec());
+        let (count, taken) = (written.split(':').count(), arguments.len());
+        ensure!(count == taken, "input-arg-shapes has {count} shapes, but @main has {taken} arguments");
+        for (argument, shape) in arguments.into_iter().zip(written.split(':')).filter(|(_, shape)| !shape.is_empty()) {
+            let size = |size: &str| if matches!(size, "?" | "-1") { Some(UNKNOWN) } else { size.parse().ok() };
+            let dims = shape.split(',').map(size).collect::<Option<Dims>>().filter(is_plausible);
+            let ty = self.graph.ty(argument);
+            let fits = |dims: &Dims| ty.dims().is_none_or(|known| site::merged(known, dims).is_some());
+            ensure!(dims.as_ref().is_some_and(fits), "input-arg-shapes: '{shape}' is no shape for its argument");
+            self.learn(argument, &ty.with_dims(dims));
+        }
+        Ok(())
+    }
 
-/// What all the functions that `op` may call agree on about their results.
-fn returned(graph: &Graph, symbols: &Symbols, op: Op) -> Option<Shapes> {
-    let shapes = |function| -> Shapes {
-        graph.yielded(graph.body(function)).iter().map(|&value| graph.ty(value).dims().map(<[_]>::to_vec)).collect()
-    };
-    callees(graph, symbols, op)?.into_iter().map(shapes).reduce(common)
-}
+    /// Walks all functions until nothing changes, `rounds` times at most. What is known by then is sound.
+    fn settle(&mut self, rounds: usize) {
+        let graph = &*self.graph;
+        let mut functions = post_order(&graph.functions(), |op| referenced(graph, &self.symbols, op));
+        functions.retain(|&op| graph.kind(op) == Kind::FuncFunc && !(self.for_running && has_graph(graph, op)));
+        for _ in 0..rounds {
+            let learnt = self.values.mark();
+            self.journal.clear();
+            functions.iter().for_each(|&function| self.walk_function(function));
+            if self.for_running || self.journal.is_empty() && self.values.mark() == learnt {
+                break;
+            }
+        }
+    }
 
-/// What holds of values that have either the shapes `a` or the shapes `b`.
-fn common(a: Shapes, b: Shapes) -> Shapes {
-    let common = |(a, b): (Option<Dims>, Option<Dims>)| {
-        let (a, b) = a.zip(b).filter(|(a, b)| a.len() == b.len())?;
-        Some(a.into_iter().zip(b).map(|(a, b)| if a == b { a } else { UNKNOWN }).collect())
-    };
-    a.into_iter().zip(b).map(common).collect()
+    fn walk_function(&mut self, function: Op) {
+        self.active.push(function);
+        self.walk(&self.graph.walk(self.graph.body(function)));
+        self.active.pop();
+    }
+
+    fn walk(&mut self, ops: &[Op]) {
+        for &op in ops {
+            match self.graph.kind(op) {
+                Kind::TfWhileRegion => self.enter_loop(op),
+                Kind::TfExecutorNextIterationSink => self.close_cycle(op),
+                kind if kind.info().terminator => self.leave_region(op),
+                _ if !self.graph.regions(op).is_empty() => {}
+                _ if self.for_running => self.visit(op),
+                _ if self.visit_cast(op) => {}
+                _ => {
+                    self.visit_caller(op);
+                    self.visit_handles(op);
+                    self.visit(op);
+                }
+            }
+        }
+    }
+
+    fn visit(&mut self, op: Op) {
+        match self.graph.kind(op).info().shape {
+            Some("call") => self.take_returned(op),
+            _ => self.refine(op, by_rule(&self.site(op))),
+        }
+        let shapes = self.by_lowering(op);
+        self.refine(op, shapes);
+        self.values.visit(self.graph, op, self.for_running && self.guesses == 0);
+    }
+
+    fn site(&self, op: Op) -> Site<'_> {
+        Site { graph: self.graph, op, values: &self.values, trusts_references: !self.for_running }
+    }
+
+    fn refine(&mut self, op: Op, shapes: Option<Shapes>) {
+        for (result, dims) in self.graph.results(op).to_vec().into_iter().zip(shapes.unwrap_or_default()) {
+            if let Some(dims) = dims.filter(is_plausible) {
+                self.learn(result, &self.graph.ty(result).with_dims(Some(dims)));
+            }
+        }
+    }
+
+    /// Adds to the type of `value` what `fact` says, and tells whether that was news. Where they disagree, a model that
+    /// is to run believes the fact, since declared shapes are only hints to TensorFlow.
+    fn learn(&mut self, value: Value, fact: &Type) -> bool {
+        let old = self.graph.ty(value).clone();
+        let new = if self.for_running { refined(&old, fact.dims()) } else { meet(&old, fact) };
+        let is_news = new != old;
+        if is_news {
+            if !self.for_running {
+                self.declared.entry(value).or_insert_with(|| old.clone());
+            }
+            self.graph.set_type(value, new);
+            self.journal.push((value, old));
+        }
+        is_news
+    }
+
+    fn learn_all(&mut self, values: &[Value], facts: &[Type]) -> bool {
+        values.iter().zip(facts).fold(false, |news, (&value, fact)| self.learn(value, fact) | news)
+    }
+
+    /// Runs `trial`, and forgets all that it learnt.
+    fn tentatively<T>(&mut self, trial: impl FnOnce(&mut Self) -> T) -> T {
+        let (types, values) = (self.journal.len(), self.values.mark());
+        self.guesses += 1;
+        let outcome = trial(self);
+        self.guesses -= 1;
+        self.journal.drain(types..).rev().for_each(|(value, ty)| self.graph.set_type(value, ty));
+        self.values.forget(values);
+        outcome
+    }
+
+    fn by_lowering(&mut self, op: Op) -> Option<Shapes> {
+        let graph = &mut *self.graph;
+        let is_static = |&value: &Value| graph.ty(value).static_shape().is_some();
+        let is_open = |value: &Value| (graph.is_used(*value) || !self.for_running) && !is_static(value);
+        (graph.operands(op).iter().all(is_static) && graph.results(op).iter().any(is_open)).then_some(())?;
+        (graph.kind(op) != Kind::TfXlaSetDynamicDimensionSize).then_some(())?;
+        // Lowering reads only constants, so those that are merely known stand in for a moment.
+        let (operands, mut stand_ins) = (graph.operands(op).to_vec(), Vec::new());
+        for (place, &operand) in operands.iter().enumerate() {
+            if let Some(known) = self.values.computed(operand) {
+                let constant = constant_before(graph, op, known.clone());
+                graph.set_operand(op, place, constant);
+                stand_ins.extend(graph.producer(constant));
+            }
+        }
+        let types = tenrace_lower::result_types(graph, op);
+        if !stand_ins.is_empty() {
+            graph.set_operands(op, &operands);
+            stand_ins.into_iter().for_each(|constant| graph.erase(constant));
+        }
+        Some(types?.iter().map(|ty| ty.dims().map(<[_]>::to_vec)).collect())
+    }
 }

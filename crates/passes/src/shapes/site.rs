@@ -15,6 +15,8 @@ pub(super) struct Site<'a> {
     pub graph: &'a Graph,
     pub op: Op,
     pub values: &'a Values,
+    /// Take a reference variable's type at its word.
+    pub trusts_references: bool,
 }
 
 impl Site<'_> {
@@ -29,7 +31,8 @@ impl Site<'_> {
     /// An assignment can change a reference variable's shape, so its type says nothing.
     pub fn dims(&self, operand: usize) -> Option<&[usize]> {
         let value = *self.graph.operands(self.op).get(operand)?;
-        self.graph.ty(value).dims().filter(|dims| dims.len() <= MAX_RANK && !is_reference(self.graph, value))
+        let is_trusted = self.trusts_references || !is_reference(self.graph, value);
+        self.graph.ty(value).dims().filter(|dims| dims.len() <= MAX_RANK && is_trusted)
     }
 
     pub fn owned_dims(&self, operand: usize) -> Option<Dims> {

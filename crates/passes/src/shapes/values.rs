@@ -17,17 +17,50 @@ const HOLE: i64 = i32::MIN as i64;
 /// Enough for the paddings of any tensor.
 const MAX_ELEMENTS: usize = 2 * MAX_RANK;
 
-/// The partly known values of one function.
+/// The values that are known in whole or in part, though no constant gives them.
 #[derive(Default)]
 pub(super) struct Values {
     partial: FxHashMap<Value, Tensor>,
-    /// The types are only a guess, so nothing may be replaced.
-    is_tentative: bool,
+    /// Each change, with what was known before it.
+    journal: Vec<(Value, Option<Tensor>)>,
 }
 
 impl Values {
-    pub fn tentative() -> Values {
-        Values { is_tentative: true, ..Values::default() }
+    /// How much has been learnt so far.
+    pub fn mark(&self) -> usize {
+        self.journal.len()
+    }
+
+    /// Forgets what was learnt since `mark`.
+    pub fn forget(&mut self, mark: usize) {
+        for (value, before) in self.journal.drain(mark..).rev() {
+            match before {
+                Some(tensor) => self.partial.insert(value, tensor),
+                None => self.partial.remove(&value),
+            };
+        }
+    }
+
+    fn set(&mut self, value: Value, tensor: Tensor) {
+        if self.partial.get(&value) != Some(&tensor) {
+            self.journal.push((value, self.partial.insert(value, tensor)));
+        }
+    }
+
+    /// Notes that the values `to` are the values `from`.
+    pub fn forward(&mut self, graph: &Graph, from: &[Value], to: &[Value]) {
+        for (&from, &to) in from.iter().zip(to) {
+            let known = graph.constant(from).or_else(|| self.partial.get(&from));
+            let fits = |known: &&Tensor| small_integers(graph, to) == Some((known.dtype(), known.shape()));
+            if let Some(known) = known.filter(fits) {
+                self.set(to, known.clone());
+            }
+        }
+    }
+
+    /// The whole of `value`, if it has been worked out.
+    pub fn computed(&self, value: Value) -> Option<&Tensor> {
+        self.partial.get(&value).filter(|tensor| tensor.to_i64s().is_ok_and(|all| !all.contains(&HOLE)))
     }
 
     /// The elements of `value`, if it is an integer tensor of a small static shape.
@@ -45,16 +78,16 @@ impl Values {
             .or_else(|| int_tensor(dtype, shape, &vec![HOLE; shape.iter().product()]))
     }
 
-    /// Learns what it can of the results of `op`, and replaces those that are wholly known with constants.
-    pub fn visit(&mut self, graph: &mut Graph, op: Op) {
+    /// Learns what it can of the results of `op`, and with `fold` replaces those that are wholly known with constants.
+    pub fn visit(&mut self, graph: &mut Graph, op: Op, fold: bool) {
         let results = graph.results(op).to_vec();
         if !is_foldable(graph, op) || !results.iter().any(|&result| small_integers(graph, result).is_some()) {
             return;
         }
         for (result, tensor) in results.into_iter().zip(self.evaluate(graph, op).unwrap_or_default()) {
             match tensor {
-                Some(tensor) if self.is_tentative || tensor.to_i64s().is_ok_and(|all| all.contains(&HOLE)) => {
-                    self.partial.insert(result, tensor);
+                Some(tensor) if !fold || tensor.to_i64s().is_ok_and(|all| all.contains(&HOLE)) => {
+                    self.set(result, tensor);
                 }
                 Some(tensor) if graph.is_used(result) => {
                     let constant = constant_before(graph, op, tensor);
@@ -84,8 +117,7 @@ impl Values {
         let (data, controls) = operands.split_at_checked(moved)?;
         operands.iter().any(is_known).then_some(())?;
         let data = data.iter().map(|&value| self.tensor(graph, value));
-        let whole = |value| self.partial.get(value).filter(|t| t.to_i64s().is_ok_and(|all| !all.contains(&HOLE)));
-        let controls = controls.iter().map(|value| graph.constant(*value).or_else(|| whole(value)));
+        let controls = controls.iter().map(|value| graph.constant(*value).or_else(|| self.computed(*value)));
         let controls = controls.map(|known| known.filter(|known| known.len() <= MAX_ELEMENTS).cloned());
         let tensors: Vec<Tensor> = data.chain(controls).collect::<Option<_>>()?;
         if moved == 0 {

@@ -214,7 +214,16 @@ impl<'a> Printer<'a> {
 
 /// Whether TensorFlow's dialects store this attribute in the op, as opposed to deriving it from types or not knowing it.
 fn is_property(kind: Kind, name: &str, attr: &Attr) -> bool {
-    let Some(row) = kind.info().attr(name) else { return kind == Kind::BuiltinModule && name == "sym_name" };
+    let Some(row) = kind.info().attr(name) else {
+        // No GraphDef has these attributes, so no row does.
+        return matches!(
+            (kind, name),
+            (Kind::BuiltinModule, "sym_name")
+                | (Kind::TfIf | Kind::TfCase | Kind::TfWhile, "is_stateless")
+                | (Kind::TfWhile, "shape_invariant")
+                | (Kind::TfIfRegion, "_then_func_name" | "_else_func_name")
+        );
+    };
     if row.ty != AttrType::Derived {
         return name != "element_dtype" && !(kind == Kind::TfVarHandleOp && matches!(name, "dtype" | "shape"));
     }

@@ -1,0 +1,113 @@
+//! Finds the shape rule of an op.
+
+use tenrace_ir::{Kind, UNKNOWN};
+
+use super::site::{self, Dims, Site, merged, size};
+use super::{Shapes, arrays, layers};
+
+/// The shapes that the rule in the op's row gives.
+pub(super) fn by_rule(site: &Site) -> Option<Shapes> {
+    let info = site.graph.kind(site.op).info();
+    let each = |rule: &dyn Fn(usize) -> Option<Dims>| Some((0..site.result_count()).map(rule).collect());
+    let Some(rule) = info.shape.or(info.elementwise.then_some("broadcast")) else { return by_kind(site) };
+    let first = match rule {
+        "same_each" => return each(&|index| site.owned_dims(index)),
+        "shape_of" => return each(&|index| Some(vec![site.dims(index).map_or(UNKNOWN, <[_]>::len)])),
+        "unpack" => return each(&|_| arrays::unpack(site)),
+        "split" => return each(&|_| arrays::split(site)),
+        "split_sizes" => return arrays::split_sizes(site),
+        "same" => site.owned_dims(0),
+        "scalar" => Some(Vec::new()),
+        "vector" => Some(vec![UNKNOWN]),
+        "constant" => Some(site.graph.attrs(site.op).get("value")?.as_tensor()?.shape().to_vec()),
+        "given_first" => site.shape_operand(0),
+        "given_last" => site.shape_operand(site.operand_count().checked_sub(1)?),
+        "select" => site.owned_dims(1).or_else(|| site.owned_dims(2)),
+        "broadcast" => arrays::broadcast(site),
+        "ensure" => arrays::ensure(site),
+        "variable" => arrays::variable(site),
+        "reshape" => arrays::reshape(site),
+        "transpose" => arrays::transpose(site),
+        "concat" => arrays::concat(site, 0, site.operand_count().checked_sub(1)?),
+        "pack" => arrays::pack(site),
+        "expand_dims" => arrays::expand_dims(site),
+        "squeeze" => arrays::squeeze(site),
+        "slice" => arrays::slice(site),
+        "strided_slice" => arrays::strided_slice(site),
+        "pad" => arrays::pad(site),
+        "tile" => arrays::tile(site),
+        "gather" => arrays::gather(site),
+        "gather_nd" => arrays::gather_nd(site),
+        "one_hot" => arrays::one_hot(site),
+        "reduce" => layers::reduce(site),
+        "matmul" => layers::matmul(site),
+        "einsum" => layers::einsum(site),
+        "convolution" => layers::convolution(site),
+        "transposed_convolution" => site.shape_operand(0).filter(|dims| dims.len() > 2),
+        "pool" => layers::pool(site),
+        "resize" => layers::resize(site),
+        "depth_to_space" => layers::move_blocks(site, site::times, site::divided),
+        "space_to_depth" => layers::move_blocks(site, site::divided, site::times),
+        rule => {
+            debug_assert!(rule == "call", "an op table names the shape rule '{rule}', which does not exist");
+            None
+        }
+    };
+    Some(vec![first])
+}
+
+/// The rules that are too small or too rare for a name.
+fn by_kind(site: &Site) -> Option<Shapes> {
+    use Kind::*;
+    let any_vector = || Some(vec![UNKNOWN]);
+    let first = match site.graph.kind(site.op) {
+        TfTopK | TfTopKV2 => {
+            let count = size(if site.operand_count() > 1 { site.int(1) } else { site.attr_int("k") });
+            return Some(vec![Some([site.dims(0)?.split_last()?.1, &[count]].concat()); 2]);
+        }
+        TfUnique | TfUniqueWithCounts => {
+            return Some(vec![any_vector(), site.owned_dims(0).or_else(any_vector), any_vector()]);
+        }
+        TfListDiff | TfBroadcastGradientArgs => return Some(vec![any_vector(); 2]),
+        TfSparseSoftmaxCrossEntropyWithLogits => {
+            let &[batch, classes] = site.dims(0)? else { return None };
+            return Some(vec![Some(vec![batch]), Some(vec![batch, classes])]);
+        }
+        TfReluGrad | TfSeluGrad | TfRsqrtGrad | TfSigmoidGrad | TfSqrtGrad | TfTanhGrad => {
+            match (site.dims(0), site.dims(1)) {
+                (Some(a), Some(b)) => merged(a, b),
+                (a, b) => a.or(b).map(<[_]>::to_vec),
+            }
+        }
+        TfXlaSelectAndScatter | TfXlaScatter | TfXlaSort | TfMaxPoolGrad => site.owned_dims(0),
+        TfStridedSliceGrad => site.shape_operand(0),
+        TfConv2DBackpropFilter | TfSparseToDense => site.shape_operand(1),
+        TfConcat => arrays::concat(site, 1, 0),
+        TfWhere => Some(vec![UNKNOWN, site.dims(0).map_or(UNKNOWN, <[_]>::len)]),
+        TfLinSpace => Some(vec![size(site.int(2))]),
+        TfLowerBound | TfUpperBound => site.owned_dims(1),
+        TfMatrixDiag => Some([site.dims(0)?, &[*site.dims(0)?.last()?]].concat()),
+        TfDiag => Some(site.dims(0)?.repeat(2)),
+        TfSegmentMax | TfSegmentMean | TfSegmentMin | TfSegmentProd | TfSegmentSum => {
+            Some([&[UNKNOWN], site.dims(0)?.get(1..)?].concat())
+        }
+        TfUnsortedSegmentMax | TfUnsortedSegmentMin | TfUnsortedSegmentProd | TfUnsortedSegmentSum => {
+            Some([&[size(site.int(2))], site.dims(0)?.get(site.dims(1)?.len()..)?].concat())
+        }
+        TfSpaceToBatchND => {
+            layers::move_batches(site, site::times, |n, margin, block| site::divided(site::plus(n, margin), block))
+        }
+        TfBatchToSpaceND => {
+            layers::move_batches(site, site::divided, |n, margin, block| site::minus(site::times(n, block), margin))
+        }
+        TfXlaSetDynamicDimensionSize => {
+            let dims = site.dims(0)?;
+            let axis = site.axis(1, dims.len());
+            Some(
+                (0..dims.len()).map(|at| if axis.is_none_or(|axis| axis == at) { UNKNOWN } else { dims[at] }).collect(),
+            )
+        }
+        _ => return None,
+    };
+    Some(vec![first])
+}
