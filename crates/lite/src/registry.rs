@@ -13,8 +13,7 @@ pub const PASSES: &[Pass] = &[
     Pass { name: "tfl-legalize-state", options: &[], run: state::run },
     Pass { name: "tfl-legalize-tf", options: &[], run: legalize::run },
     Pass { name: "tfl-legalize-tf-while", options: &[], run: control::legalize_loops },
-    // Folding and the removal of dead ops are part of the pass, whatever its counterpart's option says.
-    Pass { name: "tfl-optimize", options: &[("enable-canonicalization", &["true", "false"])], run: optimize::run },
+    Pass { name: "tfl-optimize", options: optimize::OPTIONS, run: optimize::run },
     Pass { name: "tfl-outline-branches", options: &[], run: control::outline_branches },
     Pass { name: "tfl-partitioned-topological-sort", options: &[], run: sort::run },
     Pass { name: "tfl-prepare-export", options: &[], run: export::run },
@@ -36,13 +35,13 @@ pub const PIPELINE: &[&str] = &[
     "tfl-prepare-tf",
     "tfl-legalize-tf",
     "cse",
-    "tfl-optimize",
+    "tfl-optimize{cpu}",
     // What is left is an Erf that is part of no GELU, or has operands that its kernel does not take.
     "tfl-widen-operands",
     "tfl-prepare-tf{erf}",
     "tfl-legalize-tf",
     "tfl-legalize-tf-while",
-    "tfl-optimize",
+    "tfl-optimize{cpu}",
     "tfl-hoist-projections",
     "cse",
 ];

@@ -3,10 +3,9 @@
 use tenrace_ir::{Effect, Graph, Kind, NewOp, Op, Value};
 use tenrace_tensor::Tensor;
 
-use crate::context::Cx;
+use super::weights::Weights;
+use super::{ACTIVATION, Cx};
 use crate::context::dtypes::FLOAT;
-
-const ACTIVATION: &str = "fused_activation_function";
 
 /// An op with weights, which are its second operand, and a bias, which is its last.
 #[derive(Clone, Copy)]
@@ -39,102 +38,169 @@ impl Layer {
     }
 }
 
-/// `weights` with each element multiplied by the factor at its index along an axis, if all stay finite.
-fn times(weights: &Tensor, axis: usize, factors: &[f32]) -> Option<Tensor> {
-    let (mut product, run) = (weights.clone(), weights.shape()[axis + 1..].iter().product::<usize>());
-    let values = product.values_mut::<f32>().ok()?;
-    for (values, factor) in values.chunks_mut(run.max(1)).zip(factors.iter().cycle()) {
-        values.iter_mut().for_each(|value| *value *= factor);
-    }
-    values.iter().all(|value| value.is_finite()).then_some(product)
-}
-
 impl Cx<'_, '_> {
     pub(super) fn has_activation(&self, y: Value, name: &str) -> bool {
         let op = self.definition(y).filter(|&op| self.kind(op).info().effect == Effect::None);
         self.used_once(y)
-            && self.of(y, FLOAT)
+            && (!self.mode.is_cpu || self.of(y, FLOAT))
             && op.and_then(|op| self.attr_str(op, 0, ACTIVATION)).as_deref() == Some(name)
     }
 
     /// LiteRT's kernels for two of the ops that have the attribute refuse to apply it.
     pub(super) fn can_activate(&self, y: Value) -> bool {
-        let refuses = |op| matches!(self.kind(op), Kind::TflConcatenation | Kind::TflL2Normalization);
-        self.has_activation(y, "NONE") && !self.definition(y).is_some_and(refuses)
+        self.has_activation(y, "NONE") && self.made_by(y, &[Kind::TflConcatenation, Kind::TflL2Normalization]).is_none()
     }
 
+    /// The op that gives `y` with an activation, and with the elements of the root, which may be quantised otherwise.
     pub(super) fn activated(&mut self, y: Value, name: &str) -> Value {
-        self.definition(y).map_or(y, |op| self.add(self.template(op).attr(ACTIVATION, name)))
+        let Some(op) = self.definition(y) else { return y };
+        let new = NewOp { results: vec![self.mixed(self.result(0), y)], ..self.template(op) };
+        self.add(new.attr(ACTIVATION, name))
+    }
+
+    /// The layer that gives `y`. Its result tells the channels if the shape of its weights is unknown.
+    pub(super) fn layer_of(&self, y: Value) -> Option<Layer> {
+        let op = self.definition(y).filter(|&op| self.is_float(y) && self.is_default(op, 0, "weights_format"))?;
+        let dense = || Some(Layer { op, axis: 0, channels: self.size(y, -1)?.try_into().ok()? });
+        Layer::of(self, op).or_else(|| self.made_by(y, &[Kind::TflFullyConnected]).and_then(|_| dense()))
     }
 
     pub(super) fn layer(&self, y: Value) -> Option<Layer> {
-        Layer::of(self, self.definition(y)?).filter(|layer| self.can_activate(y) && layer.bias(self).is_some())
+        self.layer_of(y).filter(|&layer| self.can_activate(y) && self.bias_values(layer).is_some())
+    }
+
+    pub(super) fn is_dense(&self, layer: Layer) -> bool {
+        self.kind(layer.op) == Kind::TflFullyConnected
+    }
+
+    pub(super) fn is_absent(&self, x: Value) -> bool {
+        self.ty(x).is_none()
+    }
+
+    fn bias_of(&self, layer: Layer) -> Value {
+        self.operands(layer.op)[self.operands(layer.op).len() - 1]
+    }
+
+    /// The numbers of a bias. One that is left out is zeros, where it can be put in.
+    fn bias_values(&self, layer: Layer) -> Option<Vec<f32>> {
+        let bias = self.bias_of(layer);
+        if self.mode.is_cpu {
+            return layer.bias(self);
+        }
+        if self.is_absent(bias) {
+            let has_weights = self.is_constant(self.operands(layer.op)[1]);
+            return (has_weights || self.is_dense(layer)).then(|| self.cycled(&[0.0], layer))?;
+        }
+        let values = self.floats(bias)?;
+        let is_uniform = !values.is_empty() && values.iter().all(|value| value.to_bits() == values[0].to_bits());
+        match values.len() == layer.channels || is_uniform && self.has_rank(bias, 1) && values.len() > layer.channels {
+            true => Some(values),
+            false => is_uniform.then(|| self.cycled(&values[..1], layer))?,
+        }
+    }
+
+    /// `values` repeated for each channel. A size that only a type declares is not trusted with memory.
+    fn cycled(&self, values: &[f32], layer: Layer) -> Option<Vec<f32>> {
+        (layer.channels <= super::constants::LARGE).then(|| values.iter().copied().cycle().take(layer.channels).collect())
     }
 
     pub(super) fn by_output(&self, layer: Layer, c: Value) -> Option<Vec<f32>> {
-        let tensor = self.constant(c)?;
-        let (values, shape) = (tensor.values::<f32>().ok()?, tensor.shape());
-        let rank = self.dims(Graph::result(self, layer.op)).map_or(1, <[_]>::len);
-        let fits = values.len() == 1 || values.len() == layer.channels && shape.last() == Some(&layer.channels);
-        let is_sound = fits && shape.len() <= rank && values.iter().all(|value| value.is_finite());
-        is_sound.then(|| values.iter().copied().cycle().take(layer.channels).collect())
+        let (shape, rank) = (self.static_shape(c)?, self.dims(Graph::result(self, layer.op)).map_or(1, <[_]>::len));
+        let (last, leading) = shape.split_last().unwrap_or((&1, &[]));
+        let fits = [1, layer.channels].contains(last) && leading.iter().all(|&size| size == 1) && shape.len() <= rank;
+        self.cycled(&fits.then(|| self.finite_floats(c))??, layer)
+    }
+
+    /// As `by_output`, where `c` meets the layer's result only after a reshape to `r`, which may split the channels.
+    pub(super) fn by_reshaped_output(&self, layer: Layer, c: Value, r: Value) -> Option<Vec<f32>> {
+        let (shape, dims) = (self.static_shape(c)?, self.dims(r)?);
+        let tail = &shape[shape.iter().take_while(|&&size| size == 1).count()..];
+        let fits = shape.len() <= dims.len() && dims.ends_with(tail) && self.constant(c)?.len() == layer.channels;
+        fits.then(|| self.finite_floats(c))?
     }
 
     pub(super) fn inverses(&self, values: Vec<f32>) -> Option<Vec<f32>> {
         values.into_iter().map(|value| Some(value.recip()).filter(|inverse| inverse.is_normal())).collect()
     }
 
-    pub(super) fn scaled_weights(&self, layer: Layer, factors: Vec<f32>) -> Option<Tensor> {
-        times(self.constant(self.operands(layer.op)[1])?, layer.axis, &factors)
+    pub(super) fn scaled_weights(&self, layer: Layer, factors: Vec<f32>) -> Option<Weights> {
+        self.times(self.operands(layer.op)[1], layer.axis, &factors)
     }
 
-    /// The root's weights, if they take over the product of its input with `c`, which is along the last axis.
-    pub(super) fn prescaled_weights(&self, weights: Value, c: Value) -> Option<Tensor> {
-        let (weights, c) = (self.constant(weights)?, self.constant(c)?);
-        let (factors, last) = (c.values::<f32>().ok()?, weights.shape().len().checked_sub(1)?);
-        let fits =
-            factors.len() == 1 || factors.len() == weights.shape()[last] && c.shape().last() == Some(&factors.len());
-        times(weights, last, fits.then_some(factors)?)
+    /// The numbers of `c`, if it is one number or one for each input channel of the root, which has these weights.
+    fn by_input(&self, weights: Value, c: Value) -> Option<Vec<f32>> {
+        let (length, inputs) = (self.constant(c)?.len() as i64, self.size(weights, -1)?);
+        // A convolution in groups has more channels than its weights, and a dense layer may regroup its input.
+        let is_aligned = self.size(c, -1) == Some(inputs) && self.size(self.operand(0), -1) == Some(inputs);
+        (length == 1 || length == inputs && is_aligned).then(|| self.finite_floats(c))?
     }
 
-    fn amended(&mut self, layer: Layer, weights: Option<Tensor>, bias: Vec<f32>, activation: String) -> Value {
-        let mut new = self.template(layer.op).attr(ACTIVATION, activation);
-        if let Some(weights) = weights {
-            new.operands[1] = self.constant_of(weights);
+    /// The root's weights, if they take over the product of its input with `c`.
+    pub(super) fn prescaled_weights(&self, weights: Value, c: Value) -> Option<Weights> {
+        let is_allowed = self.mode.scales_dense_input || self.kind(self.root()) != Kind::TflFullyConnected;
+        (is_allowed && self.is_constant(weights)).then_some(())?;
+        self.times(weights, self.dims(weights)?.len().checked_sub(1)?, &self.by_input(weights, c)?)
+    }
+
+    /// The root's bias, if it takes over the sum of its input with `c` times `sign`.
+    pub(super) fn preshifted_bias(&self, c: Value, sign: f64) -> Option<Vec<f32>> {
+        let (layer, weights) = (self.layer_of(self.result(0))?, self.operand(1));
+        // Padding is not shifted.
+        let is_pointwise = self.size(weights, 1) == Some(1) && self.size(weights, 2) == Some(1);
+        let is_padded = self.attr_str(layer.op, 0, "padding").is_some_and(|padding| padding != "VALID") && !is_pointwise;
+        (!is_padded && !self.is_absent(self.bias_of(layer))).then_some(())?;
+        let (shift, mut bias) = (self.by_input(weights, c)?, self.bias_values(layer)?);
+        let values = self.finite_floats(self.unrounded(weights)).filter(|_| bias.len() == layer.channels)?;
+        let run = if layer.axis == 0 { (values.len() / layer.channels).max(1) } else { 1 };
+        let mut sums = vec![0.0; layer.channels];
+        for (index, (value, shift)) in values.into_iter().zip(shift.into_iter().cycle()).enumerate() {
+            sums[index / run % layer.channels] += f64::from(value) * f64::from(shift);
         }
-        new.operands.pop();
-        new.operands.push(self.constant_of(Tensor::vector(&bias)));
-        self.add(new)
+        bias.iter_mut().zip(sums).for_each(|(bias, sum)| *bias += (sum * sign) as f32);
+        Some(bias)
+    }
+
+    /// A bias for the root, or for a layer with the root's type.
+    pub(super) fn new_bias(&mut self, values: Vec<f32>, is_builtin: bool) -> Value {
+        self.float_constant(Tensor::vector(&values), self.result(0), is_builtin)
     }
 
     pub(super) fn shifted(&mut self, layer: Layer, shift: Vec<f32>, sign: f64, activation: String) -> Value {
-        let bias = layer.bias(self).into_iter().flatten().zip(shift).map(|(bias, shift)| bias + shift * sign as f32);
-        self.amended(layer, None, bias.collect(), activation)
+        let pairs = self.bias_values(layer).into_iter().flatten().zip(shift.into_iter().cycle());
+        let mut new = self.template(layer.op).attr(ACTIVATION, activation);
+        new.operands.pop();
+        new.operands.push(self.new_bias(pairs.map(|(bias, shift)| bias + shift * sign as f32).collect(), false));
+        self.add(new)
     }
 
-    pub(super) fn scaled(&mut self, layer: Layer, weights: Tensor, factors: Vec<f32>, activation: String) -> Value {
-        let bias = layer.bias(self).into_iter().flatten().zip(factors).map(|(bias, factor)| bias * factor);
-        self.amended(layer, Some(weights), bias.collect(), activation)
-    }
-
-    pub(super) fn with_operands(&mut self, operands: Vec<Value>) -> Value {
-        self.add(NewOp { operands, ..self.template(self.root()) })
+    pub(super) fn scaled(&mut self, layer: Layer, weights: Weights, factors: Vec<f32>, activation: String) -> Value {
+        let (mut new, is_builtin) = (self.template(layer.op).attr(ACTIVATION, activation), self.is_dense(layer));
+        new.operands[1] = self.new_weights(weights, is_builtin);
+        if !self.is_absent(self.bias_of(layer)) {
+            let pairs = self.bias_values(layer).into_iter().flatten().zip(factors.into_iter().cycle());
+            new.operands.pop();
+            new.operands.push(self.new_bias(pairs.map(|(bias, factor)| bias * factor).collect(), is_builtin));
+        }
+        self.add(new)
     }
 
     /// Whether `amounts` are those by which the root, a convolution, would pad `x` with SAME.
     pub(super) fn pads_the_same(&self, x: Value, amounts: Value, filter: Value) -> bool {
-        let same = |axis: i64, stride: &str, dilation: &str| {
-            let (stride, dilation) = (self.attr_int(self.root(), 0, stride)?, self.attr_int(self.root(), 0, dilation)?);
-            let reach = (self.size(filter, axis)? - 1).checked_mul(dilation)? + 1;
+        let is_3d = self.kind(self.root()) == Kind::TflConv3d;
+        let same = |(axis, letter): (i64, &&str)| {
+            let stride = self.attr_int(self.root(), 0, &format!("stride_{letter}"))?;
+            let dilation = self.attr_int(self.root(), 0, &format!("dilation_{letter}_factor"))?;
+            let reach = (self.size(filter, axis - i64::from(is_3d))? - 1).checked_mul(dilation)?.checked_add(1)?;
             let rest = if stride == 1 { 0 } else { self.size(x, axis)?.checked_rem(stride)? };
-            let total = (reach - if rest == 0 { stride } else { rest }).max(0);
+            let total = reach.checked_sub(if rest == 0 { stride } else { rest })?.max(0);
             Some([total / 2, total - total / 2])
         };
-        let both = same(1, "stride_h", "dilation_h_factor").zip(same(2, "stride_w", "dilation_w_factor"));
-        both.is_some_and(|(rows, columns)| self.integers(amounts) == Some([[0, 0], rows, columns, [0, 0]].concat()))
+        let inner: Option<Vec<_>> = (1..).zip(&["d", "h", "w"][usize::from(!is_3d)..]).map(same).collect();
+        inner.is_some_and(|inner| self.integers(amounts) == Some([&[0, 0], inner.as_flattened(), &[0, 0]].concat()))
     }
 
     pub(super) fn padded_the_same(&mut self, operands: Vec<Value>) -> Value {
-        self.add(NewOp { operands, ..self.template(self.root()) }.attr("padding", "SAME"))
+        let new = NewOp { operands, ..self.template(self.root()) };
+        self.add(new.attr("padding", "SAME"))
     }
 }

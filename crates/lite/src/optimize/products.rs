@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use tenrace_ir::{Kind, Value};
 
-use crate::context::Cx;
+use super::Cx;
 
 /// No function here has more factors.
 const MAX_FACTORS: usize = 8;
@@ -15,8 +15,10 @@ pub(super) fn close(value: f64, wanted: f64) -> bool {
 }
 
 impl Cx<'_, '_> {
+    /// The one value of a constant. One with axes counts only where `gated` can tell that it widens nothing.
     fn number(&self, x: Value) -> Option<f64> {
-        self.real(x).filter(|_| self.has_rank(x, 0))
+        let is_settled = self.has_rank(x, 0) || self.static_shape(self.result(0)).is_some();
+        is_settled.then(|| self.real(x))?
     }
 
     /// The operands of the op of `kind` that gives `x`, if it has this activation or cannot have any.
@@ -63,9 +65,10 @@ impl Cx<'_, '_> {
     /// The `x` for which the root is `coefficient * x * gate` and `gates(gate, x)`.
     fn gated(&self, coefficient: f64, gates: impl Fn(Value, Value) -> Option<bool>) -> Option<Value> {
         let [a, b] = self.factors(self.result(0), coefficient)?[..] else { return None };
+        let keeps_shape = |x| self.static_shape(self.result(0)).is_none_or(|shape| self.dims(x) == Some(shape));
         [(a, b), (b, a)]
             .into_iter()
-            .find(|&(gate, x)| self.used_once(gate) && gates(gate, x) == Some(true))
+            .find(|&(gate, x)| self.used_once(gate) && keeps_shape(x) && gates(gate, x) == Some(true))
             .map(|(_, x)| x)
     }
 
@@ -74,12 +77,12 @@ impl Cx<'_, '_> {
     }
 
     pub(super) fn gelu_input(&self, approximate: bool) -> Option<Value> {
-        let argument = |y: Value, kind| Some(self.parts(y, kind, "NONE")?[0]);
+        let argument = |y: Value, kind| Some(self.parts(y, kind, "NONE")?[0]).filter(|&x| self.used_once(x));
         self.gated(0.5, |gate, x| {
             if approximate {
                 let inner = argument(self.addend(gate, 1.0, "NONE")?, Kind::TflTanh)?;
                 let [sum] = self.factors(inner, FRAC_2_SQRT_PI * FRAC_1_SQRT_2)?[..] else { return None };
-                let &[a, b] = self.parts(sum, Kind::TflAdd, "NONE")? else { return None };
+                let &[a, b] = self.parts(sum, Kind::TflAdd, "NONE").filter(|_| self.used_once(sum))? else { return None };
                 return Some((a == x || b == x) && self.factors(if a == x { b } else { a }, 0.044715)? == [x; 3]);
             }
             Some(match argument(gate, Kind::TfErfc) {

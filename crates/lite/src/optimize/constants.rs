@@ -1,0 +1,138 @@
+//! Reads, makes, folds and gathers the constants among builtins.
+
+use std::collections::HashMap;
+
+use tenrace_ir::{Graph, Kind, NewOp, Op, Place, Type, Value};
+use tenrace_passes::Folder;
+use tenrace_passes::edit::insert_before;
+use tenrace_tensor::{DType, Tensor};
+
+use super::{ACTIVATION, Cx};
+use crate::context::constant_op;
+
+/// Only a conversion reads and copies constants with more elements.
+pub(super) const LARGE: usize = 1 << 25;
+
+/// Constants are compared only if they have one type and this many of their first bytes agree.
+const HASHED_BYTES: usize = 256;
+
+/// Merges equal constants, and moves the others to the start of their region, where they do not split a pattern.
+pub(super) fn gather(graph: &mut Graph) {
+    let owners = graph.walk(graph.top()).into_iter().filter(|&op| graph.kind(op) != Kind::BuiltinModule);
+    for region in Vec::from_iter(owners.flat_map(|op| graph.regions(op)).copied()) {
+        let (mut seen, mut is_leading) = (HashMap::new(), true);
+        for op in Vec::from_iter(graph.ops(region)) {
+            let kind = graph.kind(op);
+            if !matches!(kind, Kind::ArithConstant | Kind::TflPseudoConst | Kind::TflNoValue | Kind::TfConst) {
+                is_leading = false;
+                continue;
+            }
+            let (ty, tensor) = (graph.result_type(op), graph.constant(graph.result(op)));
+            let bytes = tensor.map_or(&[][..], Tensor::bytes);
+            let is_comparable = tensor.is_some() || ty.is_none();
+            let first = *seen.entry((kind, ty, bytes[..bytes.len().min(HASHED_BYTES)].to_vec())).or_insert(op);
+            if first != op && is_comparable && graph.attrs(first) == graph.attrs(op) {
+                graph.replace(op, &[graph.result(first)]);
+            } else if !is_leading {
+                graph.move_to(op, Place::Start(region));
+            }
+        }
+    }
+}
+
+/// Folds a builtin that legalisation or a rule puts on constants, by way of the `tf` op that means the same.
+pub(super) fn fold(graph: &mut Graph, folder: &Folder, op: Op) -> Option<Vec<Value>> {
+    use Kind::*;
+    let kind = match graph.kind(op) {
+        TflAbs => TfAbs,
+        TflAdd => TfAddV2,
+        TflBroadcastArgs => TfBroadcastArgs,
+        TflBroadcastTo => TfBroadcastTo,
+        TflCast => TfCast,
+        TflCos => TfCos,
+        TflDiv => TfDiv,
+        TflEqual => TfEqual,
+        TflExp => TfExp,
+        TflFloor => TfFloor,
+        TflGreater => TfGreater,
+        TflGreaterEqual => TfGreaterEqual,
+        TflLess => TfLess,
+        TflLessEqual => TfLessEqual,
+        TflLog => TfLog,
+        TflLogicalAnd => TfLogicalAnd,
+        TflLogicalNot => TfLogicalNot,
+        TflLogicalOr => TfLogicalOr,
+        TflMaximum => TfMaximum,
+        TflMinimum => TfMinimum,
+        TflMul => TfMul,
+        TflNeg => TfNeg,
+        TflNotEqual => TfNotEqual,
+        TflPow => TfPow,
+        TflReshape => TfReshape,
+        TflRsqrt => TfRsqrt,
+        TflSin => TfSin,
+        TflSlice => TfSlice,
+        TflSqrt => TfSqrt,
+        TflSquare => TfSquare,
+        TflSub => TfSub,
+        TflTranspose => TfTranspose,
+        _ => return None,
+    };
+    let is_plain = graph.is_default(op, 0, ACTIVATION);
+    (is_plain && graph.operands(op).iter().all(|&x| graph.constant(x).is_some())).then_some(())?;
+    let twin = graph.insert(Place::Before(op), NewOp::new(kind, graph.operands(op), graph.types(graph.results(op))));
+    let tensors = folder.fold(graph, twin);
+    graph.erase(twin);
+    Some(tensors?.into_iter().map(|tensor| insert_before(graph, op, constant_op(tensor))).collect())
+}
+
+impl Cx<'_, '_> {
+    /// Whether `c` is a constant that is worth computing with.
+    pub(super) fn is_handy(&self, c: Value) -> bool {
+        self.constant(c).is_some_and(|tensor| self.mode.is_cpu || tensor.len() <= LARGE)
+    }
+
+    /// The one value of a float32 constant.
+    pub(super) fn real(&self, c: Value) -> Option<f64> {
+        self.is_handy(c).then(|| self.lite.real(c))?
+    }
+
+    /// The elements of a constant of a float type that float32 can hold.
+    pub(super) fn floats(&self, c: Value) -> Option<Vec<f32>> {
+        let tensor = self.constant(c).filter(|_| self.is_handy(c))?;
+        match tensor.dtype() {
+            DType::F16 | DType::BF16 => Some(tensor.to_f64s().ok()?.into_iter().map(|value| value as f32).collect()),
+            _ => Some(tensor.values().ok()?.to_vec()),
+        }
+    }
+
+    pub(super) fn finite_floats(&self, c: Value) -> Option<Vec<f32>> {
+        self.floats(c).filter(|values| !values.is_empty() && values.iter().all(|value| value.is_finite()))
+    }
+
+    /// The one of two values that has the shape of their broadcast.
+    pub(super) fn widest(&self, a: Value, b: Value) -> Option<Value> {
+        self.leaves(a, b).then_some(a).or(self.leaves(b, a).then_some(b))
+    }
+
+    pub(super) fn is_truth_against_zero(&self, b: Value, zero: Value) -> bool {
+        self.of(b, [DType::Bool]) && self.is_splat(zero, 0.0) && self.leaves(b, zero)
+    }
+
+    /// A `tfl.pseudo_const`, the dialect's own constant, unless canonicalisation would replace it.
+    pub(super) fn builtin_constant(&mut self, tensor: Tensor) -> Value {
+        let kind = if self.mode.is_canonical { Kind::ArithConstant } else { Kind::TflPseudoConst };
+        self.add(NewOp { kind, ..constant_op(tensor) })
+    }
+
+    pub(super) fn builtin_vector(&mut self, values: Vec<i64>) -> Value {
+        self.builtin_constant(crate::context::int32_vector(&values))
+    }
+
+    /// A float32 tensor as a constant with the elements of `like`. The cast to a narrower type is folded later.
+    pub(super) fn float_constant(&mut self, tensor: Tensor, like: Value, is_builtin: bool) -> Value {
+        let ty: Type = self.ty(like).with_dims(Some(tensor.shape().to_vec()));
+        let constant = if is_builtin { self.builtin_constant(tensor) } else { self.constant_of(tensor) };
+        if *self.ty(constant) == ty { constant } else { self.add(NewOp::new(Kind::TflCast, &[constant], vec![ty])) }
+    }
+}
