@@ -101,7 +101,8 @@ impl Cx<'_, '_> {
 
     /// `values` repeated for each channel. A size that only a type declares is not trusted with memory.
     fn cycled(&self, values: &[f32], layer: Layer) -> Option<Vec<f32>> {
-        (layer.channels <= super::constants::LARGE).then(|| values.iter().copied().cycle().take(layer.channels).collect())
+        (layer.channels <= super::constants::LARGE)
+            .then(|| values.iter().copied().cycle().take(layer.channels).collect())
     }
 
     pub(super) fn by_output(&self, layer: Layer, c: Value) -> Option<Vec<f32>> {
@@ -147,7 +148,8 @@ impl Cx<'_, '_> {
         let (layer, weights) = (self.layer_of(self.result(0))?, self.operand(1));
         // Padding is not shifted.
         let is_pointwise = self.size(weights, 1) == Some(1) && self.size(weights, 2) == Some(1);
-        let is_padded = self.attr_str(layer.op, 0, "padding").is_some_and(|padding| padding != "VALID") && !is_pointwise;
+        let is_padded =
+            self.attr_str(layer.op, 0, "padding").is_some_and(|padding| padding != "VALID") && !is_pointwise;
         (!is_padded && !self.is_absent(self.bias_of(layer))).then_some(())?;
         let (shift, mut bias) = (self.by_input(weights, c)?, self.bias_values(layer)?);
         let values = self.finite_floats(self.unrounded(weights)).filter(|_| bias.len() == layer.channels)?;

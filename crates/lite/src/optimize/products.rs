@@ -82,7 +82,9 @@ impl Cx<'_, '_> {
             if approximate {
                 let inner = argument(self.addend(gate, 1.0, "NONE")?, Kind::TflTanh)?;
                 let [sum] = self.factors(inner, FRAC_2_SQRT_PI * FRAC_1_SQRT_2)?[..] else { return None };
-                let &[a, b] = self.parts(sum, Kind::TflAdd, "NONE").filter(|_| self.used_once(sum))? else { return None };
+                let &[a, b] = self.parts(sum, Kind::TflAdd, "NONE").filter(|_| self.used_once(sum))? else {
+                    return None;
+                };
                 return Some((a == x || b == x) && self.factors(if a == x { b } else { a }, 0.044715)? == [x; 3]);
             }
             Some(match argument(gate, Kind::TfErfc) {

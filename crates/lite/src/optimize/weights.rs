@@ -38,7 +38,8 @@ impl Cx<'_, '_> {
         }
         if let Some(([back, there], source)) = self.rounding(old) {
             let (there, size) = (self.template(there), *self.static_shape(source)?.get(axis)?);
-            let levels = stretched(there.results[0].quantization()?, axis, factors).filter(|_| size == factors.len())?;
+            let levels =
+                stretched(there.results[0].quantization()?, axis, factors).filter(|_| size == factors.len())?;
             let ty = Type::tensor(levels, there.results[0].dims().map(<[_]>::to_vec));
             steps.splice(..0, [NewOp { results: vec![ty.clone()], ..there }.attr("qtype", ty), self.template(back)]);
             old = source;

@@ -48,7 +48,11 @@ impl Parser<'_> {
         let Elements { mut bytes, mut strings } = elements;
         if count != 1 && (strings.len() == 1 || dtype.is_plain() && bytes.len() == dtype.size()) {
             let size = strings.first().map_or(bytes.len(), |string| string.len() + size_of::<Vec<u8>>());
-            let Some(left) = self.splat_budget.checked_sub(count.saturating_mul(size)) else { return Ok(None) };
+            // No splat takes more than it leaves, so a huge one does not crowd out those that follow.
+            let wanted = count.saturating_mul(size);
+            let Some(left) = self.splat_budget.checked_sub(wanted).filter(|&left| left >= wanted) else {
+                return Ok(None);
+            };
             self.splat_budget = left;
             bytes = bytes.repeat(count);
             strings = strings.iter().cycle().take(count).cloned().collect();
