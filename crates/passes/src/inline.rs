@@ -28,8 +28,12 @@ struct Inliner {
 /// Calls are expanded from the top down, so that each op of the outcome is copied once however deep the calls go.
 pub(crate) fn run(graph: &mut Graph, settings: &Settings) -> Result<()> {
     let functions = graph.functions();
-    let mut inliner =
-        Inliner { symbols: graph.symbols(), flatten: settings.is_set("flatten"), has_graph: SecondaryMap::new(), refused: SecondaryMap::new() };
+    let mut inliner = Inliner {
+        symbols: graph.symbols(),
+        flatten: settings.is_set("flatten"),
+        has_graph: SecondaryMap::new(),
+        refused: SecondaryMap::new(),
+    };
     let mut mentions = SecondaryMap::<Op, usize>::new();
     if !inliner.flatten {
         referenced(graph, &inliner.symbols, graph.module()).into_iter().for_each(|function| mentions[function] += 1);

@@ -54,7 +54,9 @@ fn form_in(graph: &mut Graph, effects: &Effects, owner: Op) {
 
     for leader in schedule(&needs, &leaders, &members) {
         match device_of(graph, ops[leader]).cloned() {
-            Some(device) => launch(graph, region, end, device, &Vec::from_iter(members[leader].iter().map(|&at| ops[at]))),
+            Some(device) => {
+                launch(graph, region, end, device, &Vec::from_iter(members[leader].iter().map(|&at| ops[at])))
+            }
             None => graph.move_to(ops[leader], Place::Before(end)),
         }
     }
@@ -85,8 +87,7 @@ fn schedule(needs: &[Vec<usize>], leaders: &[usize], members: &[Vec<usize>]) -> 
 /// Moves `ops` of `region` into a new launch before `end`.
 fn launch(graph: &mut Graph, region: Region, end: Op, device: Attr, ops: &[Op]) {
     let inside = FxHashSet::from_iter(ops);
-    let is_outside =
-        |&(user, _): &(Op, usize)| node_of(graph, region, user).is_none_or(|node| !inside.contains(&node));
+    let is_outside = |&(user, _): &(Op, usize)| node_of(graph, region, user).is_none_or(|node| !inside.contains(&node));
     let escapes = |&value: &Value| (value, Vec::from_iter(graph.uses(value).filter(is_outside)));
     let results = ops.iter().flat_map(|&op| graph.results(op)).map(escapes);
     let (values, uses): (Vec<Value>, Vec<_>) = results.filter(|(_, uses)| !uses.is_empty()).unzip();

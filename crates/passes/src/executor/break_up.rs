@@ -5,7 +5,7 @@ use tenrace_ir::{Attr, Graph, Kind, NewOp, Op, Place, Region, Value};
 use tenrace_tensor::Result;
 
 use super::accesses::predecessors;
-use super::{add_island, contents, control_of, every_graph, islands, node_of};
+use super::{add_island, contents, control_of, every_graph, islands, needed_nodes, node_of};
 use crate::driver::Settings;
 use crate::effects::Effects;
 
@@ -31,7 +31,9 @@ pub(crate) fn break_up(graph: &mut Graph, _: &Settings) -> Result<()> {
         // TensorFlow may skip the effects of a branch or a loop that nothing waits for.
         let is_stateful = |&island: &Op| contents(graph, island).iter().any(|&op| is_stateful_control_flow(graph, op));
         let controls = islands(graph, nodes).into_iter().filter(is_stateful).map(|island| control_of(graph, island));
-        let loose = Vec::from_iter(controls.filter(|&control| !graph.is_used(control)));
+        let needed = needed_nodes(graph, nodes, Vec::from_iter(graph.last(nodes)));
+        let loose =
+            Vec::from_iter(controls.filter(|&control| !graph.uses(control).any(|(user, _)| needed.contains(&user))));
         if let Some(fetch) = graph.last(nodes) {
             graph.set_operands(fetch, &[graph.operands(fetch), &loose].concat());
         }
@@ -61,7 +63,8 @@ fn fill(graph: &mut Graph, island: Op) {
         1 => Kind::TfIdentity,
         _ => Kind::TfIdentityN,
     };
-    let op = graph.insert(Place::Before(end), NewOp::new(kind, &values, graph.types(&values)).at(graph.location(island)));
+    let op =
+        graph.insert(Place::Before(end), NewOp::new(kind, &values, graph.types(&values)).at(graph.location(island)));
     graph.set_operands(end, &Vec::from(graph.results(op)));
 }
 

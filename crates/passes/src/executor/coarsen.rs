@@ -51,7 +51,8 @@ fn groups(graph: &Graph, nodes: Region, order: &[Op]) -> Vec<VecDeque<usize>> {
     let mut homes = Vec::from_iter(0..order.len());
     let mut changed = true;
     while std::mem::take(&mut changed) {
-        let (down, up) = ((0..order.len()).rev().map(|place| (place, true)), (0..order.len()).map(|place| (place, false)));
+        let (down, up) =
+            ((0..order.len()).rev().map(|place| (place, true)), (0..order.len()).map(|place| (place, false)));
         for (place, sinks) in down.chain(up).filter(|&(place, _)| is_island(place)) {
             let edges = if sinks { &users } else { &producers };
             let others = groups[place].iter().flat_map(|&member| &edges[member]).map(|&other| homes[other]);
@@ -80,7 +81,9 @@ fn merge(graph: &mut Graph, nodes: Region, members: &[Op], place: Op) {
         let is_outer = |&value: &Value| graph.producer(value).is_none_or(|op| !inside.contains(&op));
         controls.extend(graph.operands(member).iter().copied().filter(is_outer).filter(|&value| seen.insert(value)));
         ops.extend(contents(graph, member));
-        for (output, value) in graph.results(member).to_vec().into_iter().zip(graph.yielded(graph.body(member)).to_vec()) {
+        for (output, value) in
+            graph.results(member).to_vec().into_iter().zip(graph.yielded(graph.body(member)).to_vec())
+        {
             for (user, index) in Vec::from_iter(graph.uses(output)) {
                 if node_of(graph, nodes, user).is_some_and(|node| inside.contains(&node)) {
                     graph.set_operand(user, index, value);

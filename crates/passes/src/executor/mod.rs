@@ -7,7 +7,8 @@ mod simplify;
 
 use std::sync::Arc;
 
-use tenrace_ir::{Graph, Kind, NewOp, Op, Place, Region, SecondaryMap, Type, Value};
+use rustc_hash::FxHashSet;
+use tenrace_ir::{Graph, Kind, NewOp, Op, Place, Region, Type, Value};
 use tenrace_tensor::{Error, Result};
 
 pub(crate) use self::accesses::predecessors;
@@ -75,7 +76,8 @@ fn control_of(graph: &Graph, node: Op) -> Value {
 
 /// The op directly in `region` that is `op` or holds it.
 pub(crate) fn node_of(graph: &Graph, region: Region, op: Op) -> Option<Op> {
-    std::iter::successors(Some(op), |&op| Some(graph.owner(graph.parent(op)?))).find(|&op| graph.parent(op) == Some(region))
+    std::iter::successors(Some(op), |&op| Some(graph.owner(graph.parent(op)?)))
+        .find(|&op| graph.parent(op) == Some(region))
 }
 
 /// A new island that waits for `controls`, takes in `ops`, and yields `values`.
@@ -126,7 +128,6 @@ fn must_run(graph: &Graph, node: Op) -> bool {
 /// Removes the nodes that no fetch depends on, by data or by control. With `only-fetched`, as in a session, that
 /// includes those that must run.
 pub(crate) fn prune(graph: &mut Graph, settings: &Settings) -> Result<()> {
-    let mut live = SecondaryMap::<Op, bool>::new();
     for function in graph.functions() {
         // A TF1 graph imported with no feeds or fetches has not said yet what it needs.
         let declared = |name| graph.attrs(function).get(name).is_some();
@@ -140,17 +141,24 @@ pub(crate) fn prune(graph: &mut Graph, settings: &Settings) -> Result<()> {
             if !settings.is_set("only-fetched") {
                 pending.extend(graph.ops(nodes).filter(|&node| must_run(graph, node)));
             }
-            while let Some(node) = pending.pop() {
-                if graph.parent(node) == Some(nodes) && !std::mem::replace(&mut live[node], true) {
-                    push_dependencies(graph, node, &mut pending);
-                }
-            }
-            for node in Vec::from_iter(graph.ops(nodes).filter(|&node| !live[node])) {
+            let live = needed_nodes(graph, nodes, pending);
+            for node in Vec::from_iter(graph.ops(nodes).filter(|node| !live.contains(node))) {
                 graph.erase(node);
             }
         }
     }
     Ok(())
+}
+
+/// The `pending` nodes, and all of `nodes` that they depend on.
+fn needed_nodes(graph: &Graph, nodes: Region, mut pending: Vec<Op>) -> FxHashSet<Op> {
+    let mut needed = FxHashSet::default();
+    while let Some(node) = pending.pop() {
+        if graph.parent(node) == Some(nodes) && needed.insert(node) {
+            push_dependencies(graph, node, &mut pending);
+        }
+    }
+    needed
 }
 
 fn push_dependencies(graph: &Graph, node: Op, pending: &mut Vec<Op>) {

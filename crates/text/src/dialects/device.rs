@@ -49,17 +49,22 @@ fn print(printer: &mut Printer, op: Op) -> Option<()> {
     let (graph, attrs) = (printer.graph, printer.graph.attrs(op));
     let &[body] = graph.regions(op) else { return None };
     let replicas = attrs.get("n")?.as_int().filter(|n| (1..=MAX_REPLICAS).contains(n))? as usize;
-    let count = usize::try_from(*attrs.get(SEGMENTS)?.as_ints()?.first()?).ok().filter(|count| count % replicas == 0)?;
+    let count =
+        usize::try_from(*attrs.get(SEGMENTS)?.as_ints()?.first()?).ok().filter(|count| count % replicas == 0)?;
     let (replicated, packed) = graph.operands(op).split_at_checked(count)?;
     let groups = replicated.chunks(replicas).map(|values| (["[", "] as "], values));
     let groups = Vec::from_iter(groups.chain(packed.chunks(1).map(|values| (["", " as "], values))));
     require(groups.len() == graph.arguments(body).len())?;
     require(graph.results(op).len() == replicas * graph.yielded(body).len())?;
     if !groups.is_empty() {
-        printer.list(["(", ")"], groups.into_iter().zip(graph.arguments(body)), |printer, ((ends, values), argument)| {
-            printer.list(ends, values, Printer::value);
-            printer.argument(argument);
-        });
+        printer.list(
+            ["(", ")"],
+            groups.into_iter().zip(graph.arguments(body)),
+            |printer, ((ends, values), argument)| {
+                printer.list(ends, values, Printer::value);
+                printer.argument(argument);
+            },
+        );
     }
     printer.other_attrs(" ", op, &[SEGMENTS]);
     printer.put(" ");

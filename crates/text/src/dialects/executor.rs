@@ -1,11 +1,13 @@
 //! The `tf_executor` dialect: graphs, islands, and TF1's control flow.
 //!
-//! Its ops list their control operands after their data, and most state one type where that implies all the others.
+//! TFLite's `tfl.control_node` is an island by another name, and is here too.
+//!
+//! The ops list their control operands after their data, and most state one type where that implies all the others.
 
 use tenrace_ir::{Attr, Graph, Kind, Op, Region, Type, Value};
 use tenrace_tensor::{DType, Result};
 
-use super::{Form, require, terminator};
+use super::{Form, print_typed_operands, require, terminator};
 use crate::parse::{Draft, Parser, Use};
 use crate::print::{Printer, put};
 
@@ -16,8 +18,8 @@ const MAX_BRANCHES: usize = 1 << 12;
 pub const FORMS: &[Form] = &[
     Form { name: "tf_executor.graph", parse: parse_graph, print: print_graph },
     Form { name: "tf_executor.island", parse: parse_island, print: print_island },
-    terminator("tf_executor.fetch"),
-    terminator("tf_executor.yield"),
+    Form { print: print_end, ..terminator("tf_executor.fetch") },
+    Form { print: print_end, ..terminator("tf_executor.yield") },
     Form { name: "tf_executor.Switch", parse: parse_node, print: print_node },
     Form { name: "tf_executor.Merge", parse: parse_node, print: print_node },
     Form { name: "tf_executor.Exit", parse: parse_node, print: print_node },
@@ -27,6 +29,7 @@ pub const FORMS: &[Form] = &[
     Form { name: "tf_executor._SwitchN", parse: parse_switch_n, print: print_switch_n },
     Form { name: "tf_executor.Enter", parse: parse_enter, print: print_enter },
     Form { name: "tf_executor.ControlTrigger", parse: parse_trigger, print: print_trigger },
+    Form { name: "tfl.control_node", parse: parse_control_node, print: print_control_node },
 ];
 
 /// Reads a region whose empty terminator may be left out.
@@ -42,6 +45,12 @@ fn print_body(printer: &mut Printer, op: Op) -> Option<()> {
     let &[body] = printer.graph.regions(op) else { return None };
     printer.put(" ");
     printer.region(body, true);
+    printer.other_attrs(" ", op, &[]);
+    Some(())
+}
+
+fn print_end(printer: &mut Printer, op: Op) -> Option<()> {
+    print_typed_operands(printer, op);
     printer.other_attrs(" ", op, &[]);
     Some(())
 }
@@ -77,18 +86,44 @@ fn parse_island(parser: &mut Parser, draft: &mut Draft) -> Result<()> {
         let controls = parser.list("(", ")", Parser::operand)?;
         add_controls(parser, draft, &controls)?;
     }
-    let body = if parser.eat("wraps") {
+    parse_wrapper(parser, draft, "wraps", Kind::TfExecutorYield, Type::Control)
+}
+
+fn parse_control_node(parser: &mut Parser, draft: &mut Draft) -> Result<()> {
+    let control = Type::Opaque("!tfl.control".into());
+    if parser.peek() == b'(' {
+        let controls = parser.list("(", ")", Parser::operand)?;
+        parser.add_operands(draft, &controls, &vec![control.clone(); controls.len()])?;
+    }
+    parse_wrapper(parser, draft, "controls", Kind::TflYield, control)
+}
+
+fn print_control_node(printer: &mut Printer, op: Op) -> Option<()> {
+    let graph = printer.graph;
+    let wrapped = wrapped(graph, op)?;
+    require(graph.types(graph.results(op).split_last()?.1) == graph.types(graph.results(wrapped)))?;
+    if !graph.operands(op).is_empty() {
+        printer.list(["(", ")"], graph.operands(op), Printer::value);
+    }
+    printer.put(" controls ");
+    printer.generic_op(wrapped);
+    Some(())
+}
+
+/// `keyword` and one op, or a region. The results are what that gives, and then a `control`.
+fn parse_wrapper(parser: &mut Parser, draft: &mut Draft, keyword: &str, end: Kind, control: Type) -> Result<()> {
+    let body = if parser.eat(keyword) {
         let body = parser.empty_region(draft);
         let wrapped = parser.nested(|parser| parser.generic_op(body))?;
         draft.new.location = parser.graph.location(wrapped);
         let results = parser.graph.results(wrapped).to_vec();
-        parser.add_terminator(draft, body, Kind::TfExecutorYield, &results);
+        parser.add_terminator(draft, body, end, &results);
         body
     } else {
-        parse_body(parser, draft, Kind::TfExecutorYield)?
+        parse_body(parser, draft, end)?
     };
     draft.new.results = parser.graph.types(parser.graph.yielded(body));
-    draft.new.results.push(Type::Control);
+    draft.new.results.push(control);
     parser.optional_dict(&mut draft.new.attrs)
 }
 
@@ -236,15 +271,16 @@ fn print_enter(printer: &mut Printer, op: Op) -> Option<()> {
 }
 
 fn parse_trigger(parser: &mut Parser, draft: &mut Draft) -> Result<()> {
-    let controls = parser.operands()?;
+    // With no operands, the names that come next are the results of the next op.
+    parser.here();
+    let after_names = parser.rest().trim_start_matches(|c: char| c.is_alphanumeric() || "%_$.-:, ".contains(c));
+    let controls = if after_names.starts_with('=') { Vec::new() } else { parser.operands()? };
     draft.new.results.push(Type::Control);
     add_controls(parser, draft, &controls)?;
     parser.optional_dict(&mut draft.new.attrs)
 }
 
 fn print_trigger(printer: &mut Printer, op: Op) -> Option<()> {
-    // Without operands, the next op's results would be read as this one's.
-    require(!printer.graph.operands(op).is_empty())?;
     print_operands(printer, printer.graph.operands(op));
     printer.other_attrs(" ", op, &[]);
     Some(())

@@ -89,8 +89,9 @@ impl Parser<'_> {
             word @ ("true" | "false") => return Ok((Attr::Bool(word == "true"), Some(DType::Bool.into()))),
             "unit" => Attr::Unit,
             "dense" => return self.dense(start).map(|(attr, ty)| (attr, Some(ty))),
+            "dense_resource" => return self.dense_resource(start).map(|(attr, ty)| (attr, Some(ty))),
             "array" => self.dense_array(start)?,
-            "affine_map" | "affine_set" | "dense_resource" | "sparse" | "strided" | "loc" | "opaque" => {
+            "affine_map" | "affine_set" | "sparse" | "strided" | "loc" | "opaque" => {
                 return self.opaque_rest(start);
             }
             _ => {

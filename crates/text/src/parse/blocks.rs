@@ -61,12 +61,14 @@ impl<'a> Parser<'a> {
     /// Replaces the labels that the region's branches name with the numbers of their blocks.
     fn number_targets(&mut self, region: Region, blocks: &HashMap<&str, usize>) -> Result<()> {
         let graph = &self.graph;
-        for op in Vec::from_iter(graph.ops(region).filter(|&op| matches!(graph.kind(op), Kind::CfBr | Kind::CfCondBr))) {
+        for op in Vec::from_iter(graph.ops(region).filter(|&op| matches!(graph.kind(op), Kind::CfBr | Kind::CfCondBr)))
+        {
             let Some(labels) = self.graph.attrs(op).get("successors").and_then(|all| all.as_list(Attr::as_str)) else {
                 continue;
             };
             let number = |label: &str| {
-                let unknown = || self.error_at(self.offsets[op], format_args!("there is no block {label} to branch to"));
+                let unknown =
+                    || self.error_at(self.offsets[op], format_args!("there is no block {label} to branch to"));
                 blocks.get(label).copied().ok_or_else(unknown)
             };
             let numbers = labels.into_iter().map(number).collect::<Result<Vec<usize>>>()?;

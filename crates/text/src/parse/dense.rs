@@ -1,5 +1,7 @@
 //! Dense constants: `dense<[1, 2]> : tensor<2xi32>`.
 
+use std::collections::HashMap;
+
 use tenrace_ir::{Attr, Type};
 use tenrace_tensor::{Buffer, DType, Result, Tensor, element_count};
 
@@ -8,6 +10,9 @@ use super::scan::hex_byte;
 use super::types::plain_element;
 use crate::spelling::component;
 
+/// A resource starts with its alignment, in this many bytes.
+const BLOB_HEADER: usize = 4;
+
 /// The elements of a constant, as far as they are read.
 #[derive(Default)]
 struct Elements {
@@ -15,7 +20,36 @@ struct Elements {
     strings: Vec<Vec<u8>>,
 }
 
+/// The offsets of the strings in the file's last section, `{-# ... name: "0x..." ... #-}`, by name.
+pub fn blobs(text: &str) -> HashMap<&str, usize> {
+    let start = text.rfind("{-#").unwrap_or(text.len());
+    let entry = |(at, _): (usize, &str)| {
+        let before = text[start..start + at].trim_end().strip_suffix(':')?;
+        let name = before.rsplit(|c: char| c.is_whitespace() || "{,:".contains(c)).next()?;
+        Some((name.trim_matches('"'), start + at))
+    };
+    text[start..].match_indices("\"0x").filter_map(entry).collect()
+}
+
 impl Parser<'_> {
+    /// The rest of `dense_resource<name> : type`. It stays text if the file lacks the resource.
+    pub fn dense_resource(&mut self, start: usize) -> Result<(Attr, Type)> {
+        self.expect("<")?;
+        let name = self.name("a resource's name")?;
+        self.expect(">")?;
+        self.expect(":")?;
+        let ty = self.ty()?;
+        let dtype = plain_element(&ty).filter(|dtype| dtype.is_plain());
+        let (Some(&at), Some(dtype), Some(shape)) = (self.blobs.get(&*name), dtype, ty.static_shape()) else {
+            return Ok((self.opaque(start)?, ty));
+        };
+        let bytes = self.revisit(at, |parser| parser.hex_elements(dtype, 0))?;
+        let left = self.splat_budget.checked_sub(bytes.len());
+        self.splat_budget = left.ok_or_else(|| self.error_at(start, "the file's constants take too much memory"))?;
+        let tensor = Tensor::from_buffer(dtype, shape, Buffer::copy_of(bytes.get(BLOB_HEADER..).unwrap_or_default()));
+        Ok((tensor.map_err(|error| self.error_at(start, error))?.into(), ty))
+    }
+
     /// The rest of a constant that starts at `start`. One that no tensor can hold, or too large a splat, stays text.
     pub fn dense(&mut self, start: usize) -> Result<(Attr, Type)> {
         // The type comes last, but says how to read the elements.

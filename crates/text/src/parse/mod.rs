@@ -31,6 +31,7 @@ pub fn parse(file_name: &str, text: &str) -> Result<Graph> {
         aliases: HashMap::new(),
         alias_budget: (1 << 20) + 32 * text.len(),
         splat_budget: SPLAT_BYTES,
+        blobs: dense::blobs(text),
         graph: Graph::default(),
         values: HashMap::new(),
         defined: Vec::new(),
@@ -59,6 +60,8 @@ pub struct Parser<'a> {
     /// How many more bytes of alias definitions may be read.
     alias_budget: usize,
     splat_budget: usize,
+    /// Where the hex string of each resource is.
+    blobs: HashMap<&'a str, usize>,
     pub graph: Graph,
     /// The values in scope, by name.
     values: HashMap<&'a str, Vec<Value>>,

@@ -91,6 +91,17 @@ fn an_error_shows_its_place() {
 }
 
 #[test]
+fn a_resource_constant_holds_its_blob() {
+    let text = r#"func.func @f() {
+      %0 = arith.constant dense_resource<pair> : tensor<2xi16>
+      return
+    }
+    {-# dialect_resources: { builtin: { other: "0x0100000009", pair: "0x0200000003000400" } } #-}"#;
+    let printed = tenrace_text::print(&tenrace_text::parse("in.mlir", text).unwrap());
+    assert!(printed.contains("dense<[3, 4]> : tensor<2xi16>"), "{printed}");
+}
+
+#[test]
 fn mistakes_are_named() {
     let cases = [
         (r#""my.op"(%a) : (i32) -> ()"#, "is of type tensor<f32>, not i32"),
@@ -99,7 +110,8 @@ fn mistakes_are_named() {
         ("arith.constant dense<[1, 2]> : tensor<3xi32>", "has 2 items, but its type has 3"),
         ("arith.constant 256 : i8", "not a valid int8"),
         ("my.op", "unknown op 'my.op'"),
-        ("^next:", "several blocks"),
+        ("cf.br ^next", "there is no block ^next"),
+        ("cf.br ^next ^next: cf.br ^next ^next:", "^next is defined twice"),
         (r#""tf.AddV2"(%a) : (tensor<f32>) -> tensor<f32>"#, "1 operands, but needs 2"),
         (r#""tf.Abs"(%a) : (tensor<f32>) -> ()"#, "0 results, but needs 1"),
         (r#""tf.Const"() : () -> tensor<f32>"#, "'value' is missing"),
