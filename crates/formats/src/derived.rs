@@ -21,8 +21,9 @@ enum Port {
 
 /// The operands and results of the `tf` op with this name.
 fn ports(op: &str) -> Option<[Vec<Port>; 2]> {
-    static LINES: LazyLock<HashMap<&str, &str>> =
-        LazyLock::new(|| include_str!("export/signatures.txt").lines().filter_map(|line| line.split_once('|')).collect());
+    static LINES: LazyLock<HashMap<&str, &str>> = LazyLock::new(|| {
+        include_str!("export/signatures.txt").lines().filter_map(|line| line.split_once('|')).collect()
+    });
     let port = |word: &'static str| {
         let word = word.rsplit(':').next().unwrap_or(word);
         match (word.split_once('*'), word.strip_suffix("...")) {
@@ -75,6 +76,10 @@ pub fn attrs(graph: &Graph, op: Op) -> Attrs {
     for (ports, (values, segments)) in ports(graph.name(op)).into_iter().flatten().zip(sides) {
         let types = Vec::from_iter(values.iter().map(|&value| element(graph.ty(value))));
         for (port, range) in ports.iter().zip(groups(&ports, values.len(), &attrs, segments).unwrap_or_default()) {
+            // The result of an op that no table has is of no known type, so what the node said stands.
+            if types[range.clone()].iter().any(|ty| crate::node::type_number(ty).is_none()) {
+                continue;
+            }
             match *port {
                 Port::Counted(count, _) => attrs.set(count, range.len()),
                 Port::Listed(name) => attrs.set(name, types[range.clone()].to_vec()),

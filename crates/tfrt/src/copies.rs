@@ -58,7 +58,8 @@ pub fn run(graph: &mut Graph, _: &Settings) -> Result<()> {
         let (body, streams) = (graph.body(function), streams(graph, function));
         let is_kernel =
             |&op: &Op| matches!(graph.kind(op), Kind::TfrtFallbackAsyncExecuteop | Kind::TfrtFallbackAsyncExecuteopSeq);
-        let values = graph.arguments(body).iter().chain(graph.ops(body).filter(is_kernel).flat_map(|op| graph.results(op)));
+        let values =
+            graph.arguments(body).iter().chain(graph.ops(body).filter(is_kernel).flat_map(|op| graph.results(op)));
         for value in Vec::from_iter(values.copied().filter(|&value| is_any(graph.ty(value), &[FALLBACK_TENSOR]))) {
             let mut groups = groups(graph, value, &streams);
             // The last group keeps the tensor itself.
@@ -66,7 +67,8 @@ pub fn run(graph: &mut Graph, _: &Settings) -> Result<()> {
             if groups.is_empty() {
                 continue;
             }
-            let new = NewOp::new(Kind::TfrtFallbackAsyncCopyIfSmall, &[value], vec![named(FALLBACK_TENSOR); groups.len()]);
+            let new =
+                NewOp::new(Kind::TfrtFallbackAsyncCopyIfSmall, &[value], vec![named(FALLBACK_TENSOR); groups.len()]);
             let copier = graph.insert(graph.producer(value).map_or(Place::Start(body), Place::After), new);
             for (uses, copy) in groups.into_iter().zip(graph.results(copier).to_vec()) {
                 uses.into_iter().for_each(|(op, place)| graph.set_operand(op, place, copy));

@@ -43,7 +43,9 @@ fn raised(attr: &Attr) -> Attr {
     match attr {
         Attr::Array(items) => Attr::Array(items.iter().map(raised).collect()),
         Attr::Opaque(text) => shape(text).unwrap_or_else(|| attr.clone()),
-        Attr::Type(ty) => TYPES.iter().find(|row| is_any(ty, &[row.1])).map_or_else(|| attr.clone(), |row| row.0.into()),
+        Attr::Type(ty) => {
+            TYPES.iter().find(|row| is_any(ty, &[row.1])).map_or_else(|| attr.clone(), |row| row.0.into())
+        }
         _ => attr.clone(),
     }
 }
@@ -51,7 +53,11 @@ fn raised(attr: &Attr) -> Attr {
 fn shape(text: &str) -> Option<Attr> {
     let sizes = text.strip_prefix("#corert.shape<")?.strip_suffix('>')?.trim();
     let size = |size: &str| if size.trim() == "?" { Some(UNKNOWN) } else { size.trim().parse().ok() };
-    Some(Attr::Shape(if sizes == "*" { None } else { Some(sizes.split_terminator('x').map(size).collect::<Option<_>>()?) }))
+    Some(Attr::Shape(if sizes == "*" {
+        None
+    } else {
+        Some(sizes.split_terminator('x').map(size).collect::<Option<_>>()?)
+    }))
 }
 
 /// The job, replica, task, type and number of a device, with the defaults for those that its name leaves out.

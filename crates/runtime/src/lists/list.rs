@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tenrace_core::{Prim, evaluate};
-use tenrace_ir::{Graph, Kind};
+use tenrace_ir::{Graph, Kind, Type};
 use tenrace_tensor::{DType, Error, Result, Tensor, bail, ensure};
 
 use super::shape::Partial;
@@ -21,16 +21,25 @@ pub(super) struct List {
     pub depth: usize,
 }
 
+/// What a new list holds. MLIR's text states it only in the type of the result.
+fn element_dtype(node: Node) -> Result<DType> {
+    let held = match node.graph.result_type(node.op).element() {
+        Type::Variant(held) => held.first().and_then(Type::dtype),
+        _ => None,
+    };
+    node.attr("element_dtype", Graph::attr_dtype).or_else(|error| held.ok_or(error))
+}
+
 pub(super) fn prepare(node: Node) -> Result<Option<Kernel>> {
     Ok(Some(match node.graph.kind(node.op) {
         Kind::TfEmptyTensorList => {
-            let dtype = node.attr("element_dtype", Graph::attr_dtype)?;
+            let dtype = element_dtype(node)?;
             kernel(move |[shape, capacity]| {
                 List { capacity: scalar(&capacity, "max_num_elements")?, ..List::new(dtype, &shape)? }.result()
             })
         }
         Kind::TfTensorListReserve => {
-            let dtype = node.attr("element_dtype", Graph::attr_dtype)?;
+            let dtype = element_dtype(node)?;
             kernel(move |[shape, count]| List::new(dtype, &shape)?.resized(&count, "num_elements")?.result())
         }
         Kind::TfTensorListResize => kernel(|[list, size]| List::take(list)?.resized(&size, "size")?.result()),

@@ -65,7 +65,8 @@ pub fn parse(pieces: &[Piece], parser: &mut Parser, draft: &mut Draft) -> Result
         match piece {
             Piece::Text(text) => {
                 let tokens = text.split_whitespace().flat_map(|word| word.split_inclusive(')'));
-                let mut tokens = tokens.flat_map(|token| token.strip_suffix('(').map_or([token, ""], |word| [word, "("]));
+                let mut tokens =
+                    tokens.flat_map(|token| token.strip_suffix('(').map_or([token, ""], |word| [word, "("]));
                 tokens.try_for_each(|token| if token.is_empty() { Ok(()) } else { parser.expect(token) })?;
             }
             Piece::Operand => draft.new.operands.push(parser.operand()?.0),

@@ -92,7 +92,7 @@ fn groups(graph: &Graph, op: Op) -> Vec<(Option<String>, usize)> {
         let size = |variadic| if variadic { count - fixed } else { 1 };
         return ports.iter().map(|port| (Some(spelled(port.name).to_owned()), size(port.variadic))).collect();
     }
-    if matches!(kind, Kind::TfMlrtAllocateFutures | Kind::MlrtAllocateControlFutures) && count % 2 == 0 {
+    if matches!(kind, Kind::TfMlrtAllocateFutures | Kind::MlrtAllocateControlFutures) && count.is_multiple_of(2) {
         return ports.iter().map(|port| (Some(port.name.to_owned()), count / 2)).collect();
     }
     let hint = match (kind, graph.attrs(op).get("value")) {

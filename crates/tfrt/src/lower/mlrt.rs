@@ -88,7 +88,10 @@ impl Lowering<'_> {
         };
         let mut operands = Vec::from_iter(source.operands(op).iter().enumerate().map(operand));
         let results = match role {
-            Role::Return => return Ok(self.finish(&operands)),
+            Role::Return => {
+                self.finish(&operands);
+                Vec::new()
+            }
             Role::Cast => operands,
             Role::Constant(tensor) => {
                 let bytes = Attr::Str(node_text::encode_tensor(tensor)?.into());

@@ -21,7 +21,10 @@ enum Role<'a> {
     Call(&'a str),
     If([&'a str; 2]),
     Case(&'a Attr),
-    While { cond: &'a str, body: &'a str },
+    While {
+        cond: &'a str,
+        body: &'a str,
+    },
     /// One of TensorFlow's kernels runs it.
     Kernel,
     /// It is of another dialect.

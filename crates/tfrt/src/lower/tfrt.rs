@@ -84,7 +84,10 @@ impl<'a> Lowering<'a> {
         self.out.location = source.location(op);
         let mut results = match role(source, op)? {
             Role::Foreign => return Err(foreign()),
-            Role::Return => return Ok(self.finish(operands)),
+            Role::Return => {
+                self.finish(operands);
+                Vec::new()
+            }
             Role::Constant(tensor) => self.out.push(constant(tensor)),
             Role::Cast => vec![self.values[&operands[0]]],
             Role::Kernel => self.kernel(op)?,

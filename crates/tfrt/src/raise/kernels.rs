@@ -24,8 +24,13 @@ pub fn raise(cx: &mut Context, out: &mut Builder, op: Op, operands: Vec<Value>) 
         Ok::<_, Error>(new)
     };
     let new = match source.kind(op) {
-        TfrtNewChain | TfrtMergeChains | TfrtGetDevice | CorertGetOpHandler | CorertGetDstTensorType
-        | TfrtFallbackAsyncCreateop | TfMlrtCreateop => return Ok(Vec::new()),
+        TfrtNewChain
+        | TfrtMergeChains
+        | TfrtGetDevice
+        | CorertGetOpHandler
+        | CorertGetDstTensorType
+        | TfrtFallbackAsyncCreateop
+        | TfMlrtCreateop => return Ok(Vec::new()),
         TfMlrtAwait
         | TfMlrtTfAwait
         | TfMlrtTensorToInt32
@@ -103,7 +108,9 @@ fn listed(graph: &Graph, op: Op, dtype: DType) -> Result<Tensor> {
 fn with_symbols(cx: &Context, mut new: NewOp) -> NewOp {
     for (key, attr) in new.attrs.clone().iter() {
         let Some(name) = attr.as_symbol().filter(|name| !cx.symbols.contains_key(*name)) else { continue };
-        if let Some((found, _)) = cx.symbols.iter().find(|&(_, &f)| text(cx.source, f, "tf._original_func_name") == name) {
+        if let Some((found, _)) =
+            cx.symbols.iter().find(|&(_, &f)| text(cx.source, f, "tf._original_func_name") == name)
+        {
             new.attrs.set(key.to_owned(), symbol(found));
         }
     }

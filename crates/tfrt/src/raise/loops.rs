@@ -90,7 +90,8 @@ impl Map {
         let others = [values[0]; 2].into_iter().chain(invariants.iter().copied()).map(Slot::Tensor);
         schedule.run(callee, pairs.chain(others).collect()).map_err(blame)?;
         for (list, event) in values[2..].iter_mut().zip(promises) {
-            *list = schedule.promised(event).ok_or_else(|| blame(Error::invalid("its body leaves a promise unkept")))?;
+            *list =
+                schedule.promised(event).ok_or_else(|| blame(Error::invalid("its body leaves a promise unkept")))?;
         }
         let one = out.push(constant_op(Tensor::scalar(1i32)))[0];
         values[0] = out.simple(Kind::TfAddV2, &[values[0], one], Type::ranked(DType::I32, &[]));

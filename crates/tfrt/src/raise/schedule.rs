@@ -156,7 +156,9 @@ impl<'a, 's, 'g> Schedule<'a, 's, 'g> {
         }
         let results = match (kind, promise) {
             (_, Some(event)) => self.happen(event, operands).map(|()| Vec::new())?,
-            (Kind::FuncReturn | Kind::TfrtReturn, _) => return self.happen(stream.end, operands).map(|()| Step::Returned),
+            (Kind::FuncReturn | Kind::TfrtReturn, _) => {
+                return self.happen(stream.end, operands).map(|()| Step::Returned);
+            }
             (Kind::MlrtAwaitHandle | Kind::MlrtAwaitControl | Kind::MlrtAwaitAllControl, _) => Vec::new(),
             _ if is_runtime_op(source, op) => kernels::raise(self.cx, self.out, op, operands)?,
             _ => {
