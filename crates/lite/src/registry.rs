@@ -30,7 +30,7 @@ pub const PIPELINE: &[&str] = &[
     "tfl-identify-dilated-conv",
     "tfl-prepare-tf",
     "tf-shape-inference{for-running}",
-    "canonicalize",
+    "canonicalize{for-running}",
     // Folding has made constants and shapes that more rules wait for.
     "tfl-prepare-tf",
     "tfl-legalize-tf",

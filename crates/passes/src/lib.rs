@@ -23,7 +23,7 @@ mod symbols;
 mod transposes;
 mod variables;
 
-pub use canonicalize::{Cx, Replacement, rewrite_greedily};
+pub use canonicalize::{Cx, Replacement, gather_constants, rewrite_greedily};
 pub use driver::{Options, Settings, Step, prepare, run_named, run_with};
 pub use effects::Effects;
 pub use fold::Folder;

@@ -22,11 +22,16 @@ const ON: &[&str] = &["true", "false"];
 
 /// Every pass.
 pub const PASSES: &[Pass] = &[
-    Pass { name: "canonicalize", options: &[], run: canonicalize::run },
+    Pass { name: "canonicalize", options: &[("for-running", OFF), ("test-convergence", OFF)], run: canonicalize::run },
     Pass { name: "cse", options: &[], run: cse::run },
-    Pass { name: "inline", options: &[("default-pipeline", &["canonicalize", ""]), ("flatten", OFF)], run: inline::run },
+    Pass {
+        name: "inline",
+        options: &[("default-pipeline", &["canonicalize", ""]), ("flatten", OFF)],
+        run: inline::run,
+    },
     Pass { name: "symbol-dce", options: &[], run: symbols::remove_dead },
     Pass { name: "tenrace-decompose-variables", options: &[], run: variables::decompose },
+    Pass { name: "tf-broadcast-fold", options: &[], run: canonicalize::fold_broadcasts },
     Pass { name: "tf-device-cluster-formation", options: &[], run: devices::form_clusters },
     Pass { name: "tf-device-cluster-outlining", options: &[], run: devices::outline_clusters },
     Pass { name: "tf-device-launch-outlining", options: &[], run: devices::outline_launches },
@@ -79,7 +84,7 @@ pub const PIPELINE: &[&str] = &[
     "tf-saved-model-optimize-global-tensors",
     "tf-saved-model-freeze-global-tensors{allow-mutable-tensors}",
     "tf-shape-inference{for-running}",
-    "canonicalize",
+    "canonicalize{for-running}",
     // A branch on a constant has become a call, and the branch not taken may have been a variable's only writer.
     "tf-functional-control-flow-to-regions{flatten}",
     "inline{flatten}",
@@ -87,10 +92,10 @@ pub const PIPELINE: &[&str] = &[
     "tf-saved-model-freeze-global-tensors{allow-mutable-tensors}",
     "tenrace-decompose-variables",
     // Loops stop carrying what they never change, so the shapes and constants outside reach their bodies.
-    "canonicalize",
+    "canonicalize{for-running}",
     "tf-shape-inference{for-running}",
     "tf-move-transposes{direction=end only-to-cancel}",
-    "canonicalize",
+    "canonicalize{for-running}",
     "tf-remove-unused-while-results{chains}",
     "tf-hoist-loop-invariant{only-safe}",
     "cse",

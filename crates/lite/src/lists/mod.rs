@@ -204,6 +204,10 @@ pub(crate) fn run(graph: &mut Graph, settings: &Settings) -> Result<()> {
             return Ok(());
         }
         let options = Options { fast_math: settings.fast_math, ..Options::default() };
-        run_named(graph, &["tf-shape-inference{for-running}", "canonicalize", "tf-shape-inference{for-running}"], &options)?;
+        run_named(
+            graph,
+            &["tf-shape-inference{for-running}", "canonicalize{for-running}", "tf-shape-inference{for-running}"],
+            &options,
+        )?;
     }
 }

@@ -1,4 +1,4 @@
-// passes: canonicalize
+// passes: canonicalize{for-running}
 !f = tensor<*xf32>
 !i = tensor<*xi32>
 !b = tensor<*xi1>

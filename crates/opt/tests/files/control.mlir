@@ -55,7 +55,7 @@ func.func @main(%i: tensor<i32>, %x: tensor<2xf32>) -> tensor<2xf32> {
 }
 // -----
 // An index out of range picks the last branch.
-// passes: canonicalize
+// passes: canonicalize{for-running}
 // ops: @main Abs
 func.func @main(%x: tensor<f32>) -> tensor<f32> {
   %index = "tf.Const"() {value = dense<-1> : tensor<i32>} : () -> tensor<i32>

@@ -40,7 +40,7 @@ func.func @f(%x: tensor<?x6x4xf32>) -> (!f, !f) {
 
 // -----
 // A static size of such a shape is a constant, and arithmetic on it folds.
-// passes: tf-shape-inference{for-running}, canonicalize
+// passes: tf-shape-inference{for-running}, canonicalize{for-running}
 // types: ?x12
 // ops: Reshape
 // same answers

@@ -9,11 +9,19 @@ use crate::edit::{axes_tensor, constant_ints, int_tensor, normal_axis, permutati
 use crate::effects::is_reference;
 use crate::shapes::{infer_by_rule, refined};
 
+/// What the rewrites are for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Goal {
+    Canonical,
+    Running,
+}
+
 /// The graph, while rules are tried on one op.
 pub struct Cx<'a> {
-    graph: &'a mut Graph,
+    pub(super) graph: &'a mut Graph,
     root: Op,
     fast_math: bool,
+    goal: Goal,
     made: Vec<Op>,
 }
 
@@ -27,8 +35,8 @@ impl Deref for Cx<'_> {
 
 /// Building.
 impl<'a> Cx<'a> {
-    pub(super) fn new(graph: &'a mut Graph, root: Op, fast_math: bool) -> Cx<'a> {
-        Cx { graph, root, fast_math, made: Vec::new() }
+    pub(super) fn new(graph: &'a mut Graph, root: Op, fast_math: bool, goal: Goal) -> Cx<'a> {
+        Cx { graph, root, fast_math, goal, made: Vec::new() }
     }
 
     /// The ops that the rule built, in order.
@@ -37,7 +45,12 @@ impl<'a> Cx<'a> {
     }
 
     pub fn allows(&self, tag: &str) -> bool {
-        tag == "inexact" && self.fast_math
+        match tag {
+            "inexact" => self.fast_math,
+            "canonical" => self.goal == Goal::Canonical,
+            "running" => self.goal == Goal::Running,
+            _ => false,
+        }
     }
 
     /// Builds an op whose elements are booleans if its row says so, and else those of its first operand.
@@ -65,10 +78,14 @@ impl<'a> Cx<'a> {
         self.root
     }
 
-    /// Puts `new` in front of the root, under its node's name, and infers its shapes.
+    /// Puts `new` in front of the root, under its node's name and on its device, and infers its shapes.
     pub fn insert(&mut self, mut new: NewOp) -> Op {
-        if let Some(device) = self.attrs(self.root).get("device") {
-            new.attrs.set("device", device.clone());
+        // Attributes that start with an underscore mark the node for later passes, but for the shapes of its results.
+        let is_mark = |name: &str| self.goal == Goal::Canonical && name.starts_with('_') && name != "_output_shapes";
+        for (name, attr) in self.attrs(self.root).iter().filter(|_| new.kind != Kind::TfConst) {
+            if name == "device" || is_mark(name) {
+                new.attrs.set(name.to_owned(), attr.clone());
+            }
         }
         let op = self.graph.insert(Place::Before(self.root), new.at(self.graph.location(self.root)));
         infer_by_rule(self.graph, op);
@@ -81,7 +98,8 @@ impl<'a> Cx<'a> {
         let stateless = matches!(self.kind(self.root), Kind::TfStatelessIf | Kind::TfStatelessCase)
             || crate::edit::flag(self, self.root, "is_stateless");
         let kind = if stateless { Kind::TfPartitionedCall } else { Kind::TfStatefulPartitionedCall };
-        let new = NewOp::new(kind, &inputs, self.types(self.results(self.root)));
+        let mut new = NewOp::new(kind, &inputs, self.types(self.results(self.root)));
+        ["config", "config_proto", "executor_type"].into_iter().for_each(|name| new.attrs.set(name, ""));
         let op = self.insert(new.attr("f", Attr::Symbol(function.into())));
         self.results(op).to_vec()
     }

@@ -1,13 +1,25 @@
 //! A greedy worklist that removes dead ops, folds constants and applies the rules in `rules/`.
+//!
+//! The pass has two goals. By default it gives tf-opt's canonical form, in which every value keeps its type. With
+//! `for-running` it gives the form that loads and runs fastest. The rule tags `@canonical` and `@running` name them.
 
+mod blocks;
+mod broadcasts;
+mod constants;
 mod context;
+mod elements;
+mod forms;
+mod hoisting;
 
 use tenrace_ir::{Graph, Kind, Op, SecondaryMap, Value};
-use tenrace_tensor::{Error, Result};
+use tenrace_tensor::{Error, Result, ensure};
 
+pub(crate) use self::broadcasts::run as fold_broadcasts;
+pub use self::constants::gather_constants;
 pub use self::context::Cx;
+use self::context::Goal;
 use crate::driver::Settings;
-use crate::edit::constant_before;
+use crate::edit::{constant_before, flag};
 use crate::effects::Effects;
 use crate::executor::flat_functions;
 use crate::fold::Folder;
@@ -62,6 +74,13 @@ impl Worklist {
 
 pub(crate) fn run(graph: &mut Graph, settings: &Settings) -> Result<()> {
     crate::executor::simplify(graph);
+    if !settings.is_set("for-running") {
+        blocks::merge(graph);
+        let rules = |cx: &mut Cx, op| Ok(rewrite(cx, op)?.or_else(|| cx.absorb(Kind::TfTile).map(Replacement)));
+        let settled = rewrite_canonically(graph, settings, rules, crate::control::canonical_replacement)?;
+        ensure!(settled || !settings.is_set("test-convergence"), "canonicalize did not settle in {ROUNDS} rounds");
+        return Ok(());
+    }
     let folder = Folder::new(graph);
     rewrite_greedily(graph, settings, rewrite, |graph, op| {
         crate::control::replacement(graph, op).or_else(|| {
@@ -71,6 +90,30 @@ pub(crate) fn run(graph: &mut Graph, settings: &Settings) -> Result<()> {
     })
 }
 
+/// How often the canonical form is sought before the pass gives what it has.
+const ROUNDS: usize = 10;
+
+/// Folds and rewrites in rounds, each after the constants are gathered. Says whether the last changed nothing.
+fn rewrite_canonically(
+    graph: &mut Graph,
+    settings: &Settings,
+    rules: impl Fn(&mut Cx, Op) -> Result<Option<Replacement>>,
+    otherwise: impl Fn(&mut Graph, Op) -> Option<Vec<Value>>,
+) -> Result<bool> {
+    let folder = Folder::canonical(graph);
+    let fold_first = |cx: &mut Cx, op| match cx.folded(&folder) {
+        Some(values) => Ok(Some(values.into())),
+        None => Ok(rules(cx, op)?.or_else(|| cx.with_constants_last().map(Replacement))),
+    };
+    for _ in 0..ROUNDS {
+        gather_constants(graph);
+        if !sweep(graph, settings, Goal::Canonical, fold_first, &otherwise)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 /// Removes dead ops and replaces ops until nothing changes: by `rules`, or `otherwise` where none of them matches.
 pub fn rewrite_greedily(
     graph: &mut Graph,
@@ -78,34 +121,67 @@ pub fn rewrite_greedily(
     rules: impl Fn(&mut Cx, Op) -> Result<Option<Replacement>>,
     otherwise: impl Fn(&mut Graph, Op) -> Option<Vec<Value>>,
 ) -> Result<()> {
+    sweep(graph, settings, Goal::Running, rules, otherwise).map(drop)
+}
+
+/// Empties a worklist of every op. Says whether any was replaced.
+fn sweep(
+    graph: &mut Graph,
+    settings: &Settings,
+    goal: Goal,
+    rules: impl Fn(&mut Cx, Op) -> Result<Option<Replacement>>,
+    otherwise: impl Fn(&mut Graph, Op) -> Option<Vec<Value>>,
+) -> Result<bool> {
     let effects = Effects::new(graph);
     let mut worklist = Worklist::default();
+    let mut changed = false;
+    // The canonical form takes a loop's word that it has effects: it may never end.
+    let is_kept = |graph: &Graph, op| {
+        goal == Goal::Canonical && graph.kind(op) == Kind::TfWhileRegion && !flag(graph, op, "is_stateless")
+    };
+    let is_dead = |graph: &Graph, op| effects.is_dead(graph, op) && !is_kept(graph, op);
     for function in flat_functions(graph) {
         // Dead code goes first, so that none of it is folded.
         for op in graph.walk(graph.body(function)).into_iter().rev() {
-            if effects.is_dead(graph, op) { graph.erase(op) } else { worklist.push(op) }
+            if is_dead(graph, op) { graph.erase(op) } else { worklist.push(op) }
         }
         while let Some(op) = worklist.pop() {
             if graph.is_erased(op) {
                 continue;
             }
-            if effects.is_dead(graph, op) {
+            if is_dead(graph, op) {
                 worklist.replace(graph, op, &[]);
                 continue;
             }
-            let mut cx = Cx::new(graph, op, settings.fast_math);
+            let mut cx = Cx::new(graph, op, settings.fast_math, goal);
             let (rewritten, made) = (rules(&mut cx, op)?, cx.into_made());
-            let values = rewritten.map(|Replacement(values)| values).or_else(|| otherwise(graph, op));
+            let values = rewritten.map(|Replacement(values)| values);
+            let values = values.filter(|values| goal == Goal::Running || keep_types(graph, op, values, &made));
+            let values = values.or_else(|| otherwise(graph, op));
             if let Some(values) = values.filter(|values| values.len() == graph.results(op).len()) {
                 let new = values.iter().filter_map(|&value| graph.producer(value));
                 let constants = Vec::from_iter(new.filter(|&new| graph.kind(new) == Kind::TfConst));
-                keep_shapes(graph, op, &values, &made);
+                if goal == Goal::Running {
+                    keep_shapes(graph, op, &values, &made);
+                }
                 worklist.replace(graph, op, &values);
                 made.into_iter().rev().chain(constants).for_each(|new| worklist.push(new));
+                changed = true;
             }
         }
     }
-    Ok(())
+    Ok(changed)
+}
+
+/// Gives the new values among `values` the types of the results that they replace, and says whether the others have
+/// them already.
+fn keep_types(graph: &mut Graph, op: Op, values: &[Value], made: &[Op]) -> bool {
+    graph.results(op).to_vec().into_iter().zip(values).all(|(old, &new)| {
+        if graph.producer(new).is_some_and(|producer| made.contains(&producer)) {
+            graph.set_type(new, graph.ty(old).clone());
+        }
+        graph.ty(new) == graph.ty(old)
+    })
 }
 
 /// Gives the new values among `values` what was known of the shapes of the results that they replace.

@@ -11,7 +11,7 @@ use tenrace_ir::{Graph, Kind, NewOp, Op, Place, Region, Value};
 pub(crate) use self::functions::run as to_functions;
 pub(crate) use self::hoist::run as hoist_invariants;
 pub(crate) use self::regions::run as to_regions;
-pub(crate) use self::simplify::replacement;
+pub(crate) use self::simplify::{canonical_replacement, replacement};
 pub(crate) use self::unused::run as remove_unused_results;
 
 /// The two forms of a dataset that a generator fills, and the attributes that name its steps, in the regions' order.

@@ -219,6 +219,7 @@ fn is_property(kind: Kind, name: &str, attr: &Attr) -> bool {
         return matches!(
             (kind, name),
             (Kind::BuiltinModule, "sym_name")
+                | (_, "operandSegmentSizes")
                 | (Kind::TfIf | Kind::TfCase | Kind::TfWhile, "is_stateless")
                 | (Kind::TfWhile, "shape_invariant")
                 | (Kind::TfIfRegion, "_then_func_name" | "_else_func_name")

@@ -1,0 +1,66 @@
+//! Leaves explicit broadcasts to the ops that broadcast their operands anyway.
+
+use tenrace_ir::{Graph, Kind, Value};
+use tenrace_tensor::Result;
+
+use super::{Cx, Replacement, rewrite_canonically};
+use crate::driver::Settings;
+use crate::edit::{constant_ints, flag};
+
+/// The pass `tf-broadcast-fold`.
+pub(crate) fn run(graph: &mut Graph, settings: &Settings) -> Result<()> {
+    let absorb = |cx: &mut Cx, _| Ok(cx.absorb(Kind::TfBroadcastTo).map(Replacement));
+    rewrite_canonically(graph, settings, absorb, |_, _| None).map(drop)
+}
+
+impl Cx<'_> {
+    /// The root again, with an operand taken from before the op of `kind` that broadcasts it, if the result's shape
+    /// stays the same.
+    pub(super) fn absorb(&mut self, kind: Kind) -> Option<Vec<Value>> {
+        let op = self.root();
+        // How many of the last axes are not broadcast.
+        let fixed = match self.kind(op) {
+            Kind::TfBatchMatMulV2 | Kind::TfBatchMatMulV3 if kind == Kind::TfBroadcastTo => 2,
+            Kind::TfEqual | Kind::TfNotEqual if !flag(self, op, "incompatible_shape_error") => return None,
+            root if root.info().elementwise && root.name().starts_with("tf.") && self.operands(op).len() > 1 => 0,
+            _ => return None,
+        };
+        let wanted = self.broadcast(self.operands(op), fixed)?;
+        let operands = (0..self.operands(op).len()).find_map(|place| {
+            let mut operands = self.operands(op).to_vec();
+            let source = self.before_broadcast(operands[place], kind)?;
+            let last_axes = |x| self.dims(x).and_then(|dims| dims.get(dims.len().checked_sub(fixed)?..));
+            (last_axes(source) == last_axes(operands[place])).then_some(())?;
+            operands[place] = source;
+            (self.broadcast(&operands, fixed)? == wanted).then_some(operands)
+        })?;
+        Some(self.results_of(tenrace_ir::NewOp { operands, ..self.template(op) }))
+    }
+
+    /// What an op of `kind` broadcasts to make `x`. A `tf.Tile` broadcasts if it repeats only axes of size one.
+    fn before_broadcast(&self, x: Value, kind: Kind) -> Option<Value> {
+        let &[source, sizes] = self.operands(self.definition(x).filter(|&op| self.kind(op) == kind)?) else {
+            return None;
+        };
+        if kind == Kind::TfTile {
+            let (multiples, dims) = (constant_ints(self, sizes)?, self.dims(source)?);
+            multiples.iter().zip(dims).all(|(&times, &size)| times == 1 || size == 1).then_some(())?;
+        }
+        Some(source)
+    }
+
+    /// The shape that static shapes broadcast to, last axis first, with the last `fixed` axes left out.
+    fn broadcast(&self, values: &[Value], fixed: usize) -> Option<Vec<usize>> {
+        let mut shape = Vec::new();
+        for &value in values {
+            for (axis, &size) in self.static_shape(value)?.iter().rev().skip(fixed).enumerate() {
+                match shape.get_mut(axis) {
+                    None => shape.push(size),
+                    Some(known @ 1) => *known = size,
+                    Some(known) => (size == 1 || size == *known).then_some(())?,
+                }
+            }
+        }
+        Some(shape)
+    }
+}
