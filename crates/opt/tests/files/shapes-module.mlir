@@ -171,3 +171,19 @@ func.func @main(%x: !f, %y: !f) -> !f {
 func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
   return %x : tensor<4xf32>
 }
+
+// -----
+// Ranks that follow from other operands, and rows that data picks.
+// types: ?x4 ?x? ?x? ?x4x4 ?x4 ?x4 ?
+func.func @f(%x: tensor<?x4xf32>, %u: !f, %ids: tensor<?xi32>) -> (!f, !f, !f, tensor<*xui8>, !f, !f, !f) {
+  %twice = "tf.Const"() {value = dense<2> : tensor<2xi32>} : () -> tensor<2xi32>
+  %margins = "tf.Const"() {value = dense<1> : tensor<2x2xi32>} : () -> tensor<2x2xi32>
+  %sum = "tf.AddN"(%u, %x) : (!f, tensor<?x4xf32>) -> !f
+  %tiled = "tf.Tile"(%u, %twice) : (!f, tensor<2xi32>) -> !f
+  %padded = "tf.Pad"(%u, %margins) : (!f, tensor<2x2xi32>) -> !f
+  %bytes = "tf.Bitcast"(%x) : (tensor<?x4xf32>) -> tensor<*xui8>
+  %a, %b = "tf.DynamicPartition"(%x, %ids) {num_partitions = 2} : (tensor<?x4xf32>, tensor<?xi32>) -> (!f, !f)
+  %joined = "tf.DynamicStitch"(%ids, %x) : (tensor<?xi32>, tensor<?x4xf32>) -> !f
+  %loss, %slope = "tf.SoftmaxCrossEntropyWithLogits"(%x, %x) : (tensor<?x4xf32>, tensor<?x4xf32>) -> (!f, !f)
+  return %sum, %tiled, %padded, %bytes, %b, %joined, %loss : !f, !f, !f, tensor<*xui8>, !f, !f, !f
+}

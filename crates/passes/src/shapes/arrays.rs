@@ -1,5 +1,7 @@
 //! Shape rules of the ops that move elements.
 
+use std::cmp::Ordering;
+
 use tenrace_ir::{Type, UNKNOWN};
 
 use super::Shapes;
@@ -69,9 +71,7 @@ fn with_axis(mut dims: Dims, axis: i64, size: usize) -> Option<Dims> {
 }
 
 pub(super) fn pack(site: &Site) -> Option<Dims> {
-    let mut parts = (0..site.operand_count()).filter_map(|operand| site.dims(operand));
-    let first = parts.next()?.to_vec();
-    with_axis(parts.try_fold(first, |dims, part| merged(&dims, part))?, site.attr_int("axis")?, site.operand_count())
+    with_axis(shared(site)?, site.attr_int("axis")?, site.operand_count())
 }
 
 pub(super) fn unpack(site: &Site) -> Option<Dims> {
@@ -160,14 +160,15 @@ fn strided_length(size: usize, begin: Option<i64>, end: Option<i64>, stride: Opt
 }
 
 pub(super) fn pad(site: &Site) -> Option<Dims> {
-    let dims = site.dims(0)?;
+    let dims = site.owned_dims(0).or_else(|| Some(vec![UNKNOWN; site.shape_operand(1)?.len() / 2]))?;
     let amounts = site.shape_operand(1).unwrap_or(vec![UNKNOWN; 2 * dims.len()]);
     let padded = |(&size, pair): (&usize, &[usize])| plus(size, plus(pair[0], pair[1]));
     (amounts.len() == 2 * dims.len()).then(|| dims.iter().zip(amounts.chunks(2)).map(padded).collect())
 }
 
 pub(super) fn tile(site: &Site) -> Option<Dims> {
-    let (dims, multiples) = (site.dims(0)?, site.shape_operand(1)?);
+    let multiples = site.shape_operand(1)?;
+    let dims = site.owned_dims(0).unwrap_or(vec![UNKNOWN; multiples.len()]);
     (dims.len() == multiples.len()).then(|| dims.iter().zip(multiples).map(|(&size, n)| times(size, n)).collect())
 }
 
@@ -185,4 +186,27 @@ pub(super) fn gather_nd(site: &Site) -> Option<Dims> {
 
 pub(super) fn one_hot(site: &Site) -> Option<Dims> {
     with_axis(site.owned_dims(0)?, site.attr_int("axis").filter(|&axis| axis >= -1)?, size(site.int(1)))
+}
+
+/// The one shape that all operands must have.
+pub(super) fn shared(site: &Site) -> Option<Dims> {
+    let mut known = (0..site.operand_count()).filter_map(|operand| site.dims(operand));
+    let first = known.next()?.to_vec();
+    known.try_fold(first, |dims, other| merged(&dims, other))
+}
+
+/// A narrower type adds an axis, and a wider one takes the last away.
+pub(super) fn bitcast(site: &Site) -> Option<Dims> {
+    let width = |value| site.graph.ty(value).dtype().filter(|dtype| dtype.is_plain()).map(|dtype| dtype.size());
+    let (dims, from, to) = (site.dims(0)?, width(site.graph.operands(site.op)[0])?, width(site.graph.result(site.op))?);
+    Some(match from.cmp(&to) {
+        Ordering::Equal => dims.to_vec(),
+        Ordering::Greater => [dims, &[divided(from, to)]].concat(),
+        Ordering::Less => dims.split_last()?.1.to_vec(),
+    })
+}
+
+/// Any number of the rows of `data` that the elements of `indices` stand for.
+pub(super) fn rows(site: &Site, data: usize, indices: usize) -> Option<Dims> {
+    Some([&[UNKNOWN], site.dims(data)?.get(site.dims(indices)?.len()..)?].concat())
 }

@@ -101,7 +101,8 @@ type Scaling = fn(usize, usize) -> usize;
 
 /// Moves square blocks between the channels and the two spatial axes.
 pub(super) fn move_blocks(site: &Site, spatial: Scaling, depth: Scaling) -> Option<Dims> {
-    let (mut dims, block) = (site.owned_dims(0).filter(|dims| dims.len() == 4)?, size(site.attr_int("block_size")));
+    let (mut dims, block) = (site.owned_dims(0).unwrap_or(vec![UNKNOWN; 4]), size(site.attr_int("block_size")));
+    (dims.len() == 4).then_some(())?;
     let (channels, first) = layout(site, 4)?;
     dims[channels] = depth(dims[channels], times(block, block));
     dims[first..first + 2].iter_mut().for_each(|size| *size = spatial(*size, block));

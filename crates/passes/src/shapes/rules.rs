@@ -2,7 +2,7 @@
 
 use tenrace_ir::{Kind, UNKNOWN};
 
-use super::site::{self, Dims, Site, merged, size};
+use super::site::{self, Dims, Site, size};
 use super::{Shapes, arrays, layers};
 
 /// The shapes that the rule in the op's row gives.
@@ -16,6 +16,7 @@ pub(super) fn by_rule(site: &Site) -> Option<Shapes> {
         "unpack" => return each(&|_| arrays::unpack(site)),
         "split" => return each(&|_| arrays::split(site)),
         "split_sizes" => return arrays::split_sizes(site),
+        "same" if site.graph.kind(site.op) == Kind::TfAddN => arrays::shared(site),
         "same" => site.owned_dims(0),
         "scalar" => Some(Vec::new()),
         "vector" => Some(vec![UNKNOWN]),
@@ -73,11 +74,23 @@ fn by_kind(site: &Site) -> Option<Shapes> {
             let &[batch, classes] = site.dims(0)? else { return None };
             return Some(vec![Some(vec![batch]), Some(vec![batch, classes])]);
         }
-        TfReluGrad | TfSeluGrad | TfRsqrtGrad | TfSigmoidGrad | TfSqrtGrad | TfTanhGrad => {
-            match (site.dims(0), site.dims(1)) {
-                (Some(a), Some(b)) => merged(a, b),
-                (a, b) => a.or(b).map(<[_]>::to_vec),
-            }
+        TfSoftmaxCrossEntropyWithLogits => {
+            let dims = arrays::broadcast(site).filter(|dims| dims.len() == 2)?;
+            return Some(vec![Some(vec![dims[0]]), Some(dims)]);
+        }
+        TfDynamicPartition => return Some(vec![arrays::rows(site, 0, 1); site.result_count()]),
+        TfDynamicStitch | TfParallelDynamicStitch => arrays::rows(site, site.operand_count() / 2, 0),
+        TfReluGrad | TfSeluGrad | TfRsqrtGrad | TfSigmoidGrad | TfSqrtGrad | TfTanhGrad => arrays::shared(site),
+        TfBitcast => arrays::bitcast(site),
+        TfBincount | TfBroadcastArgs | TfNonMaxSuppression | TfNonMaxSuppressionV2 | TfNonMaxSuppressionV3 => {
+            any_vector()
+        }
+        TfInTopK | TfInTopKV2 => site.owned_dims(1),
+        TfMatrixDeterminant => Some(site.dims(0)?.split_last_chunk::<2>()?.0.to_vec()),
+        TfMultinomial | TfStatelessMultinomial => Some(vec![*site.dims(0)?.first()?, size(site.int(1))]),
+        TfCropAndResize => {
+            let (boxes, channels) = (*site.dims(1)?.first()?, *site.dims(0)?.get(3)?);
+            Some([vec![boxes], site.shape_operand(3).filter(|crop| crop.len() == 2)?, vec![channels]].concat())
         }
         TfXlaSelectAndScatter | TfXlaScatter | TfXlaSort | TfMaxPoolGrad => site.owned_dims(0),
         TfStridedSliceGrad => site.shape_operand(0),
