@@ -28,10 +28,12 @@ pub const PIPELINE: &[&str] = &[
     "tf-tensor-list-ops-decomposition",
     "tfl-expand-cases",
     "tfl-identify-dilated-conv",
+    "tf-einsum{sums}",
     "tfl-prepare-tf",
     "tf-shape-inference{for-running}",
     "canonicalize{for-running}",
     // Folding has made constants and shapes that more rules wait for.
+    "tf-einsum{sums}",
     "tfl-prepare-tf",
     "tfl-legalize-tf",
     "cse",

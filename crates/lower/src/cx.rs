@@ -70,6 +70,7 @@ impl Cx<'_> {
         attr_float -> f64,
         attr_floats -> Vec<f64>,
         attr_str -> String,
+        attr_strs -> Vec<String>,
         attr_shape -> Option<Vec<usize>>,
         attr_tensor -> Tensor,
         attr_func -> String,

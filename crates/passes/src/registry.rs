@@ -31,10 +31,12 @@ pub const PASSES: &[Pass] = &[
     },
     Pass { name: "symbol-dce", options: &[], run: symbols::remove_dead },
     Pass { name: "tenrace-decompose-variables", options: &[], run: variables::decompose },
+    Pass { name: "test-tf-lower-tf", options: &[], run: crate::expand::lower },
     Pass { name: "tf-broadcast-fold", options: &[], run: canonicalize::fold_broadcasts },
     Pass { name: "tf-device-cluster-formation", options: &[], run: devices::form_clusters },
     Pass { name: "tf-device-cluster-outlining", options: &[], run: devices::outline_clusters },
     Pass { name: "tf-device-launch-outlining", options: &[], run: devices::outline_launches },
+    Pass { name: "tf-einsum", options: &[("sums", OFF)], run: crate::expand::einsum },
     Pass { name: "tf-executor-break-up-islands", options: &[], run: executor::break_up },
     Pass { name: "tf-executor-graph-pruning", options: &[("only-fetched", OFF)], run: executor::prune },
     Pass { name: "tf-executor-island-coarsening", options: &[], run: executor::coarsen },
@@ -59,7 +61,15 @@ pub const PASSES: &[Pass] = &[
         options: &[("direction", &["begin", "end"]), ("fold-transpose-in-ops", ON), ("only-to-cancel", OFF)],
         run: transposes::run,
     },
-    Pass { name: "tf-optimize", options: &[], run: optimize::run },
+    Pass { name: "tf-fused-kernel-matcher", options: &[], run: crate::fusion::contractions },
+    Pass { name: "tf-gpu-op-fusion", options: &[], run: crate::fusion::batch_norms },
+    Pass {
+        name: "tf-layout-assignment",
+        options: &[("force-data-format", &["", "NHWC", "NCHW"])],
+        run: crate::layout::run,
+    },
+    Pass { name: "tf-optimize", options: &[("all-weights", OFF)], run: optimize::run },
+    Pass { name: "tf-promote-resources-to-args", options: &[("functions", &["main", "*"])], run: variables::promote },
     Pass {
         name: "tf-saved-model-freeze-global-tensors",
         options: &[("allow-mutable-tensors", OFF)],
@@ -99,7 +109,7 @@ pub const PIPELINE: &[&str] = &[
     "tf-remove-unused-while-results{chains}",
     "tf-hoist-loop-invariant{only-safe}",
     "cse",
-    "tf-optimize",
+    "tf-optimize{all-weights}",
     "symbol-dce",
 ];
 

@@ -1,6 +1,6 @@
 //! Moves transposes across the ops that can work in either layout, so that they meet and cancel.
 
-use tenrace_ir::{Attr, Graph, Kind, NewOp, Op, SecondaryMap, Type, Value};
+use tenrace_ir::{Attr, Graph, Kind, NewOp, Op, Place, Region, SecondaryMap, Type, Value};
 use tenrace_tensor::{Result, Tensor};
 
 use crate::driver::Settings;
@@ -11,8 +11,8 @@ use crate::edit::{
 use crate::effects::is_reference;
 use crate::executor::flat_functions;
 
-const TO_NCHW: &[usize] = &[0, 3, 1, 2];
-const TO_NHWC: &[usize] = &[0, 2, 3, 1];
+pub(crate) const TO_NCHW: &[usize] = &[0, 3, 1, 2];
+pub(crate) const TO_NHWC: &[usize] = &[0, 2, 3, 1];
 
 /// How an op depends on the order of its data's axes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,7 +57,7 @@ pub(crate) fn run(graph: &mut Graph, settings: &Settings) -> Result<()> {
         let ops = graph.walk(graph.body(function));
         if settings.get("direction") == "begin" {
             for &op in ops.iter().rev() {
-                hoist(graph, op);
+                hoist(graph, op, graph.body(function));
             }
             continue;
         }
@@ -72,7 +72,14 @@ pub(crate) fn run(graph: &mut Graph, settings: &Settings) -> Result<()> {
         }
         for op in ops {
             match allowed(graph, op) {
-                Some(role) if pays[op] || !only_to_cancel => _ = sink(graph, op, role),
+                Some(role) if pays[op] || !only_to_cancel => {
+                    // Sinking transposes a constant operand the other way, so that one must not be sunk in turn.
+                    let turns_constant = |graph: &Graph| {
+                        let mut sources = graph.operands(op).iter().filter_map(|&operand| transposed(graph, operand));
+                        sources.any(|(source, _)| graph.constant(source).is_some())
+                    };
+                    while sink(graph, op, role).is_some() && !only_to_cancel && !turns_constant(graph) {}
+                }
                 _ => cancel(graph, op),
             }
         }
@@ -99,13 +106,19 @@ fn inverse(order: &[usize]) -> Vec<usize> {
     inverse
 }
 
-fn permuted_type(ty: &Type, order: &[usize]) -> Type {
+pub(crate) fn permuted_type(ty: &Type, order: &[usize]) -> Type {
     ty.with_dims(ty.dims().filter(|dims| dims.len() == order.len()).map(|dims| permuted(dims, order)))
 }
 
 fn transpose_before(graph: &mut Graph, anchor: Op, value: Value, order: &[usize]) -> Value {
-    let (ty, order) = (permuted_type(graph.ty(value), order), constant_before(graph, anchor, axes_tensor(order)));
-    insert_before(graph, anchor, NewOp::new(Kind::TfTranspose, &[value, order], vec![ty]))
+    let constant = constant_before(graph, anchor, axes_tensor(order));
+    transpose_by(graph, anchor, value, order, constant)
+}
+
+/// Transposes `value` by `order`, which `constant` holds.
+pub(crate) fn transpose_by(graph: &mut Graph, anchor: Op, value: Value, order: &[usize], constant: Value) -> Value {
+    let ty = permuted_type(graph.ty(value), order);
+    insert_before(graph, anchor, NewOp::new(Kind::TfTranspose, &[value, constant], vec![ty]))
 }
 
 /// Removes the transposes among the producers of `values` that nothing uses any more.
@@ -137,7 +150,8 @@ fn sink(graph: &mut Graph, op: Op, role: Role) -> Option<()> {
         Role::Concat => &old[..old.len() - 1],
         _ => &old[..1],
     };
-    let (_, order) = data.iter().find_map(|&value| transposed(graph, value))?;
+    let (first, (_, order)) = data.iter().find_map(|&value| Some((value, transposed(graph, value)?)))?;
+    let constant = graph.operands(graph.producer(first)?)[1];
     let (rank, back) = (order.len(), inverse(&order));
     let source = |graph: &Graph, value| transposed(graph, value).filter(|(_, other)| *other == order).map(|(x, _)| x);
     let is_uniform = |graph: &Graph, value| {
@@ -172,7 +186,10 @@ fn sink(graph: &mut Graph, op: Op, role: Role) -> Option<()> {
         let (result, next) = (graph.result(op), graph.next(op)?);
         let users = Vec::from_iter(graph.uses(result));
         graph.set_type(result, permuted_type(graph.ty(result), &inverse(&result_order)));
-        let moved = transpose_before(graph, next, result, &result_order);
+        let moved = match result_order == order {
+            true => transpose_by(graph, next, result, &order, constant),
+            false => transpose_before(graph, next, result, &result_order),
+        };
         graph.set_location(graph.producer(moved)?, graph.location(op));
         users.into_iter().for_each(|(user, index)| graph.set_operand(user, index, moved));
     }
@@ -207,7 +224,8 @@ fn adapt(graph: &mut Graph, op: Op, role: Role, order: &[usize]) -> Option<Vec<u
     Some(result_order)
 }
 
-fn change_format(graph: &mut Graph, op: Op, order: &[usize]) -> Option<()> {
+/// Gives a layer the format that its data has before it is transposed by `order`.
+pub(crate) fn change_format(graph: &mut Graph, op: Op, order: &[usize]) -> Option<()> {
     let (needed, format) = if channels_first(graph, op)? { (TO_NCHW, "NHWC") } else { (TO_NHWC, "NCHW") };
     (order == needed).then_some(())?;
     let mut attrs = graph.attrs(op).clone();
@@ -224,7 +242,7 @@ fn change_format(graph: &mut Graph, op: Op, order: &[usize]) -> Option<()> {
 }
 
 /// Turns `transpose(op(x))` into `op(transpose(x))`, if `op` is elementwise and all its users transpose alike.
-fn hoist(graph: &mut Graph, op: Op) -> Option<()> {
+fn hoist(graph: &mut Graph, op: Op, body: Region) -> Option<()> {
     (!graph.is_erased(op) && role(graph, op)? == Role::Elementwise).then_some(())?;
     let (result, operands) = (graph.result(op), graph.operands(op).to_vec());
     let users = Vec::from_iter(graph.uses(result).map(|(user, _)| user));
@@ -234,9 +252,11 @@ fn hoist(graph: &mut Graph, op: Op) -> Option<()> {
     let fits = |value| rank_of(value).is_some_and(|rank| rank == 0 || rank == order.len());
     (users.iter().all(|user| order_of(user).as_ref() == Some(&order)) && operands.iter().all(fits)).then_some(())?;
 
+    let constant = graph.operands(users[0])[1];
+    graph.move_to(graph.producer(constant)?, Place::Start(body));
     for (index, operand) in operands.into_iter().enumerate() {
         if graph.ty(operand).dims() != Some(&[]) {
-            let moved = transpose_before(graph, op, operand, &order);
+            let moved = transpose_by(graph, op, operand, &order, constant);
             graph.set_operand(op, index, moved);
         }
     }

@@ -2,7 +2,6 @@
 //!
 //! Erf and Erfc are left unless the option `erf` is given, since tfl-optimize finds GELU by them.
 
-mod einsum;
 mod indexing;
 
 use std::f64::consts::LN_2;

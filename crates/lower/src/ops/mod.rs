@@ -6,6 +6,7 @@ mod conv;
 pub(crate) mod diagonal;
 mod einsum;
 mod fake_quant;
+mod fused;
 mod gather;
 mod gradient;
 mod lite;

@@ -120,6 +120,12 @@ fn remove_handles(graph: &mut Graph, handles: &[Value]) {
         retain_attr(&mut new.attrs, "Tin", &operands);
         ["T", "Tout", "output_shapes"].iter().for_each(|name| retain_attr(&mut new.attrs, name, &results));
         new.attrs.remove("_read_only_resource_inputs");
+        if let Some(Attr::DenseArray(dtype, sizes)) = new.attrs.remove("operandSegmentSizes") {
+            let mut marks = operands.iter();
+            let left =
+                sizes.iter().map(|&size| marks.by_ref().take(size as usize).filter(|&&kept| kept).count() as i64);
+            new.attrs.set("operandSegmentSizes", Attr::DenseArray(dtype, left.collect()));
+        }
         if let (Kind::FuncReturn, Some(body)) = (new.kind, graph.parent(op)) {
             retain_attr(graph.attrs_mut(graph.owner(body)), "res_attrs", &operands);
         }

@@ -3,6 +3,7 @@
 mod decompose;
 mod freeze;
 mod handles;
+mod promote;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tenrace_ir::{Attr, Graph, Kind, Op};
@@ -11,6 +12,7 @@ use tenrace_tensor::{Result, Tensor};
 pub(crate) use self::decompose::{decompose, is_decomposed};
 pub(crate) use self::freeze::freeze;
 use self::handles::{bound_input, classes};
+pub(crate) use self::promote::promote;
 use crate::driver::Settings;
 
 fn globals(graph: &Graph) -> Vec<Op> {
