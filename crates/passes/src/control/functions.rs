@@ -36,7 +36,8 @@ pub(crate) fn run(graph: &mut Graph, _: &Settings) -> Result<()> {
         let Some(new) = new else { continue };
         let selector = graph.operands(op).first().and_then(|&value| graph.producer(value));
         let converted = graph.insert(Place::Before(op), new);
-        graph.replace(op, &graph.results(converted).to_vec());
+        let results = graph.results(converted).to_vec();
+        graph.replace(op, &results);
         if let Some(test) = selector.filter(|&op| graph.kind(op) == Kind::TfToBool && !graph.is_used(graph.result(op)))
         {
             graph.erase(test);

@@ -78,7 +78,8 @@ impl Converter {
             let call = graph.insert(Place::End(region), call.attr("callee", Attr::Symbol(name.into())));
             graph.insert(Place::End(region), NewOp::new(Kind::TfYield, graph.results(call), Vec::new()));
         }
-        graph.replace(op, &graph.results(converted).to_vec());
+        let results = graph.results(converted).to_vec();
+        graph.replace(op, &results);
         Ok(())
     }
 

@@ -37,7 +37,7 @@ impl Inference<'_> {
     pub(super) fn visit_caller(&mut self, op: Op) {
         if self.graph.name(op) == "tf._XlaHostComputeMlir" {
             let returned = self.embedded_results(op).unwrap_or_default();
-            self.learn_all(&self.graph.results(op).to_vec(), &returned);
+            self.learn_results(op, &returned);
         } else if is_loop(self.graph, op) {
             self.visit_loop(op);
         } else {
@@ -49,7 +49,7 @@ impl Inference<'_> {
                 }
             }
             if let ([function], true) = (&functions[..], is_call(self.graph, op) || is_tpu_call(self.graph, op)) {
-                self.learn_all(&self.graph.results(op).to_vec(), &self.returned(*function));
+                self.learn_results(op, &self.returned(*function));
                 if let Some(&returned) = self.returns.get(function) {
                     self.values.forward(self.graph, self.graph.operands(returned), self.graph.results(op));
                 }
@@ -61,7 +61,7 @@ impl Inference<'_> {
     pub(super) fn take_returned(&mut self, op: Op) {
         let functions = callees(self.graph, &self.symbols, op).unwrap_or_default();
         let facts = functions.into_iter().map(|function| self.returned(function)).reduce(join_all);
-        self.learn_all(&self.graph.results(op).to_vec(), &facts.unwrap_or_default());
+        self.learn_results(op, &facts.unwrap_or_default());
     }
 
     fn visit_loop(&mut self, op: Op) {

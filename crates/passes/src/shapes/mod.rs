@@ -203,6 +203,11 @@ impl Inference<'_> {
         values.iter().zip(facts).fold(false, |news, (&value, fact)| self.learn(value, fact) | news)
     }
 
+    fn learn_results(&mut self, op: Op, facts: &[Type]) {
+        let results = self.graph.results(op).to_vec();
+        self.learn_all(&results, facts);
+    }
+
     /// Runs `trial`, and forgets all that it learnt.
     fn tentatively<T>(&mut self, trial: impl FnOnce(&mut Self) -> T) -> T {
         let (types, values) = (self.journal.len(), self.values.mark());

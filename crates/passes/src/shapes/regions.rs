@@ -33,7 +33,8 @@ impl Inference<'_> {
         });
         if let Some(carried) = carried {
             self.learn_all(&arguments, &carried);
-            self.learn_all(&self.graph.arguments(condition).to_vec(), &carried);
+            let tested = self.graph.arguments(condition).to_vec();
+            self.learn_all(&tested, &carried);
             self.leave_loop(op, &carried);
         }
     }
@@ -82,7 +83,7 @@ impl Inference<'_> {
         if forwards && self.graph.regions(op).last() == Some(&region) {
             let yields = self.graph.regions(op).iter().map(|&region| self.facts(self.graph.yielded(region)));
             let facts = yields.reduce(join_all).unwrap_or_default();
-            self.learn_all(&self.graph.results(op).to_vec(), &facts);
+            self.learn_results(op, &facts);
             if self.graph.regions(op).len() == 1 {
                 self.values.forward(self.graph, self.graph.yielded(region), self.graph.results(op));
             }
