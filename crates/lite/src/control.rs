@@ -7,6 +7,8 @@ use tenrace_passes::Settings;
 use tenrace_passes::edit::{constant_before, constant_op, flag, insert_before};
 use tenrace_tensor::{DType, Result, Tensor, bail};
 
+use crate::context::dtypes::CASTABLE;
+
 /// Ends `region` with a call of the function `name` and a `tfl.yield` of the first `count` results.
 fn call_and_yield(
     graph: &mut Graph,
@@ -144,7 +146,7 @@ impl Outliner {
         let body = graph.body(function);
         let mut mapping = Mapping::from_iter(inputs.into_iter().zip(graph.arguments(body).iter().copied()));
         let used = BTreeSet::from_iter(graph.walk(region).into_iter().flat_map(|op| graph.operands(op)).copied());
-        let own = repeated.iter().filter(|value| used.contains(value)).filter_map(|&value| graph.producer(value));
+        let own = repeated.iter().rev().filter(|value| used.contains(value)).filter_map(|&value| graph.producer(value));
         let ops = Vec::from_iter(graph.ops(region));
         for op in Vec::from_iter(own.chain(ops.iter().copied().filter(|&op| Some(op) != graph.last(region)))) {
             graph.copy_op(None, op, Place::End(body), &mut mapping);
@@ -163,13 +165,30 @@ fn is_outlined(graph: &Graph, region: Region) -> bool {
         if graph.kind(call) == Kind::FuncCall && graph.operands(call) == graph.arguments(region) && graph.operands(end) == graph.results(call))
 }
 
+fn cast_to_arguments(graph: &mut Graph, body: Region) {
+    let Some(end) = graph.last(body) else { return };
+    let pairs = graph.operands(end).to_vec().into_iter().zip(graph.types(graph.arguments(body)));
+    for (place, (value, ty)) in pairs.enumerate() {
+        if *graph.ty(value) != ty {
+            let is_castable = ty.dtype().is_some_and(|dtype| CASTABLE.contains(&dtype));
+            let kind = if is_castable { Kind::TflCast } else { Kind::TfCast };
+            let cast = insert_before(graph, end, NewOp::new(kind, &[value], vec![ty]));
+            graph.set_operand(end, place, cast);
+        }
+    }
+}
+
 /// `tfl-while-loop-outline`: each region of a `tfl.while` becomes one call. The loop then carries what it captured.
-pub(crate) fn outline_loops(graph: &mut Graph, _: &Settings) -> Result<()> {
+/// Without the option `keep-types`, the body casts what it returns to the types of its arguments.
+pub(crate) fn outline_loops(graph: &mut Graph, settings: &Settings) -> Result<()> {
     let mut outliner = Outliner::new(graph);
     // Inner loops go first, so that none is copied before it is outlined.
     for op in graph.walk(graph.top()).into_iter().rev() {
         if graph.kind(op) != Kind::TflWhile || graph.regions(op).iter().all(|&region| is_outlined(graph, region)) {
             continue;
+        }
+        if !settings.is_set("keep-types") {
+            cast_to_arguments(graph, graph.regions(op)[1]);
         }
         let (captures, mut new) = (Outliner::captures(graph, op), graph.template(op));
         for (region, role) in graph.regions(op).to_vec().into_iter().zip(["cond", "body"]) {

@@ -1,9 +1,11 @@
 //! `tfl-identify-dilated-conv`: turns a convolution between SpaceToBatchND and BatchToSpaceND into a dilated one.
+//!
+//! Without the option `any-input`, the input must be of floats, with a known batch size and number of channels.
 
-use tenrace_ir::{Graph, Kind, NewOp, Op, Place, Value};
+use tenrace_ir::{Graph, Kind, NewOp, Op, Place, UNKNOWN, Value};
 use tenrace_passes::edit::{channels_first, constant_before, constant_ints, insert_before, normal_axis};
 use tenrace_passes::{Settings, infer_by_rule};
-use tenrace_tensor::Result;
+use tenrace_tensor::{DType, Result};
 
 use crate::context::int32_vector;
 
@@ -17,13 +19,25 @@ struct Found {
     is_same: bool,
 }
 
-pub(crate) fn run(graph: &mut Graph, _: &Settings) -> Result<()> {
+pub(crate) fn run(graph: &mut Graph, settings: &Settings) -> Result<()> {
     for op in graph.walk(graph.top()) {
-        if let Some(found) = (graph.kind(op) == Kind::TfBatchToSpaceND).then(|| find(graph, op)).flatten() {
+        if let Some(found) = (graph.kind(op) == Kind::TfBatchToSpaceND).then(|| find(graph, op)).flatten()
+            && (settings.is_set("any-input") || is_plain(graph, &found))
+        {
             rewrite(graph, op, found)?;
         }
     }
     Ok(())
+}
+
+fn is_plain(graph: &Graph, found: &Found) -> bool {
+    let is_plain = |&op: &Op| {
+        let ty = graph.ty(graph.operands(op)[0]);
+        matches!(ty.dtype(), Some(DType::F32 | DType::F16))
+            && matches!(ty.dims(), Some(&[batch, _, _, channels]) if batch != UNKNOWN && channels != UNKNOWN)
+    };
+    graph.ty(found.input).dims().is_some()
+        && found.chain.iter().filter(|&&op| is_convolution(graph.kind(op))).all(is_plain)
 }
 
 fn is_convolution(kind: Kind) -> bool {

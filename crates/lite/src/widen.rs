@@ -1,6 +1,6 @@
 //! `tfl-widen-operands`: gives the `tf` ops that are left operands that LiteRT's kernels take.
 //!
-//! Narrow types are computed in float32 or int32 and cast back. Operands of too high a rank are broadcast first.
+//! Narrow types are computed in float32 or int32 and cast back.
 
 use tenrace_ir::{Effect, Graph, Kind, NewOp, Op, Type, Value};
 use tenrace_passes::edit::insert_before;
@@ -17,7 +17,6 @@ pub(crate) fn run(graph: &mut Graph, _: &Settings) -> Result<()> {
         let has_extremes = matches!(kind, Kind::TfUnsortedSegmentMax | Kind::TfUnsortedSegmentMin);
         let depends_on_width = has_extremes || matches!(kind, Kind::TfCast | Kind::TfBitcast | Kind::TfConst);
         if (legalize_covers(kind) || prepare_covers(kind)) && kind.info().effect == Effect::None && !depends_on_width {
-            broadcast_operands(graph, op);
             widen_types(graph, op);
         }
     }
@@ -28,27 +27,6 @@ fn insert(graph: &mut Graph, anchor: Op, kind: Kind, operands: &[Value], ty: Typ
     let value = insert_before(graph, anchor, NewOp::new(kind, operands, vec![ty]));
     graph.producer(value).into_iter().for_each(|op| infer_by_rule(graph, op));
     value
-}
-
-fn broadcast_operands(graph: &mut Graph, op: Op) {
-    let operands = graph.operands(op).to_vec();
-    let is_high = |&x: &Value| graph.ty(x).dims().is_some_and(|dims| dims.len() > 4);
-    let is_binary = graph.kind(op).info().elementwise && operands.len() > 1;
-    if !is_binary || graph.kind(op) != Kind::TfAtan2 && !operands.iter().any(is_high) {
-        return;
-    }
-    let dims = graph.result_type(op).dims().map(<[_]>::to_vec);
-    let vector = Type::tensor(DType::I32, dims.as_ref().map(|dims| vec![dims.len()]));
-    let mut shape = insert(graph, op, Kind::TfShape, &operands[..1], Type::unranked(DType::I32));
-    for &operand in &operands[1..] {
-        let own = insert(graph, op, Kind::TfShape, &[operand], Type::unranked(DType::I32));
-        shape = insert(graph, op, Kind::TfBroadcastArgs, &[shape, own], vector.clone());
-    }
-    for (place, operand) in operands.into_iter().enumerate() {
-        let spread =
-            insert(graph, op, Kind::TfBroadcastTo, &[operand, shape], graph.ty(operand).with_dims(dims.clone()));
-        graph.set_operand(op, place, spread);
-    }
 }
 
 fn widen_types(graph: &mut Graph, op: Op) {

@@ -10,6 +10,7 @@ use crate::{HostOp, Planner, Variable};
 pub(crate) fn prepare(planner: &mut Planner, op: Op) -> Result<Option<Box<dyn HostOp>>> {
     let node = Node { graph: planner.graph, op };
     node.finish(match planner.graph.kind(op) {
+        Kind::TfMlirLocalVarOp => fixed(|[], _| Ok(vec![handle_to(Variable::default())?])),
         Kind::TfVarHandleOp => fixed(move |[], call| Ok(vec![call.state.of(op, || handle_to(Variable::default()))?])),
         Kind::TfReadVariableOp => {
             let dtype = node.dtype()?;

@@ -1,4 +1,4 @@
-//! `tf-tensor-list-ops-decomposition`: a tensor list or a TensorArray becomes one tensor with its items along the
+//! `tfl-lower-static-tensor-list`: a tensor list or a TensorArray becomes one tensor with its items along the
 //! first axis.
 //!
 //! Values that are states of one list, through updates, loops and branches, form a family, which is rewritten whole or

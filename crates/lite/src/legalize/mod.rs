@@ -1,6 +1,13 @@
 //! `tfl-legalize-tf`: replaces each `tf` op that has a builtin with it, by the rules in `rules/legalize`.
+//!
+//! The rules tagged `@loose` do what TensorFlow's pass does although the builtin may round otherwise, pad its result or
+//! refuse its operands at run time. A conversion turns them off with the option `exact`.
+
+mod broadcast;
+mod hints;
 
 use tenrace_ir::{Attr, Graph, Kind, NewOp, Op, Quantization, Type, UNKNOWN, Value};
+use tenrace_passes::edit::insert_before;
 use tenrace_passes::{Replacement, Settings, rewrite_greedily};
 use tenrace_tensor::{Error, Result, Tensor};
 
@@ -13,24 +20,42 @@ const ASSIGN_VARIABLE: Kind = Kind::TflAssignVariable;
 const IMPORT_TABLE: Kind = Kind::TflHashtableImport;
 
 pub(crate) fn run(graph: &mut Graph, settings: &Settings) -> Result<()> {
-    rewrite_greedily(graph, settings, |shared, op| legalize(&mut Cx::new(shared, None), op), |_, _| None)
+    let tag = (!settings.is_set("exact")).then_some("loose");
+    rewrite_greedily(
+        graph,
+        settings,
+        |shared, op| legalize(&mut Cx::new(shared, tag), op),
+        |graph, op| {
+            if graph.kind(op) == Kind::TfConst {
+                constant(graph, op)
+            } else {
+                tag.and_then(|_| hints::recurrent(graph, op))
+            }
+        },
+    )
+}
+
+/// A constant that `arith.constant` cannot hold: one of strings, or one that is kept as its text.
+fn constant(graph: &mut Graph, op: Op) -> Option<Vec<Value>> {
+    let new = NewOp::new(Kind::TflPseudoConst, &[], vec![graph.result_type(op)]);
+    Some(vec![insert_before(graph, op, new.attr("value", graph.attrs(op).get("value")?.clone()))])
 }
 
 /// Conditions.
 impl Cx<'_, '_> {
-    /// Whether a kernel that broadcasts up to `rank` axes can take these operands. Beyond that rank, they must have
-    /// one shape: tfl-widen-operands sees to it.
-    fn fits(&self, operands: Vec<Value>, rank: i64) -> bool {
-        let is_spread = |&x: &Value| self.definition(x).is_some_and(|op| self.kind(op) == Kind::TflBroadcastTo);
-        let is_low = |&x: &Value| if rank == 0 { self.has_rank(x, 0) } else { self.at_most(x, rank) };
-        operands.iter().all(is_low)
-            || operands.iter().all(is_spread) && self.share_shape(&operands)
-            || self.same_shapes(operands)
+    /// As [`Cx::spatial`], for two axes that follow the channels.
+    fn after_channels(&self, all: Vec<i64>) -> Option<Vec<i64>> {
+        let &[batch, channels, height, width] = &all[..] else { return None };
+        self.spatial(vec![batch, height, width, channels], 2)
     }
 
-    fn share_shape(&self, broadcasts: &[Value]) -> bool {
-        let shape = |&x: &Value| self.definition(x).map(|op| self.operands(op)[1]);
-        broadcasts.iter().map(shape).all(|other| other == shape(&broadcasts[0]))
+    fn is_last_axis(&self, axis: i64, x: Value) -> bool {
+        axis == -1 || self.rank(x).is_some_and(|rank| axis == rank - 1)
+    }
+
+    /// Whether the rows of `indices` are not known to hold more than `count` coordinates.
+    fn addresses_at_most(&self, indices: Value, count: i64) -> bool {
+        self.size(indices, 1).is_none_or(|size| size <= count)
     }
 
     /// Whether the two are sure to broadcast.
@@ -101,10 +126,13 @@ impl Cx<'_, '_> {
         Tensor::zeros(F32, &Vec::from_iter(shape.into_iter().map(|size| size as usize)))
     }
 
-    fn transposed(&mut self, x: Value, order: Vec<i64>) -> Result<Value> {
+    fn permuted(&self, x: Value, order: Vec<i64>) -> Type {
         let size = |&axis: &i64| self.dims(x).and_then(|dims| dims.get(axis as usize).copied()).unwrap_or(UNKNOWN);
-        let ty = self.ty(x).with_dims(Some(order.iter().map(size).collect()));
-        self.make(Kind::TflTranspose, Some(ty), [x.into(), order.into()], [])
+        self.ty(x).with_dims(Some(order.iter().map(size).collect()))
+    }
+
+    fn transposed(&mut self, x: Value, order: Vec<i64>) -> Result<Value> {
+        self.make(Kind::TflTranspose, Some(self.permuted(x, order.clone())), [x.into(), order.into()], [])
     }
 
     fn flipped(&mut self, matrix: Value, flip: bool) -> Result<Value> {
