@@ -49,7 +49,7 @@ impl Cx<'_, '_> {
         self.spatial(vec![batch, height, width, channels], 2)
     }
 
-    fn is_last_axis(&self, axis: i64, x: Value) -> bool {
+    fn names_last_axis(&self, axis: i64, x: Value) -> bool {
         axis == -1 || self.rank(x).is_some_and(|rank| axis == rank - 1)
     }
 
@@ -135,7 +135,7 @@ impl Cx<'_, '_> {
         self.make(Kind::TflTranspose, Some(self.permuted(x, order.clone())), [x.into(), order.into()], [])
     }
 
-    fn flipped(&mut self, matrix: Value, flip: bool) -> Result<Value> {
+    fn transposed_if(&mut self, matrix: Value, flip: bool) -> Result<Value> {
         if flip { self.transposed(matrix, vec![1, 0]) } else { Ok(matrix) }
     }
 
