@@ -132,10 +132,9 @@ impl Outliner {
         captures: &(Vec<Value>, Vec<Value>),
     ) -> (String, Vec<Type>) {
         let (passed, repeated) = captures;
-        let stem = format!(
-            "{}_{role}",
-            graph.location(graph.owner(region)).as_deref().unwrap_or(graph.name(graph.owner(region)))
-        );
+        // A location is a node's name, or else a file, a line and a column.
+        let node = graph.location(graph.owner(region)).filter(|location| !location.contains(':'));
+        let stem = format!("{}_{role}", node.as_deref().unwrap_or(graph.name(graph.owner(region))));
         let mut name = stem.clone();
         while !self.names.insert(name.clone()) {
             name = format!("{stem}_{}", self.names.len() + name.len() - stem.len());

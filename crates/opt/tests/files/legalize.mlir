@@ -24,9 +24,9 @@ func.func @main(%x: tensor<1x2x4x3xf32>, %n: tensor<2x5xi32>) -> (tensor<1x2x2x2
   return %p, %t#0 : tensor<1x2x2x2xf32>, tensor<2x2xi32>
 }
 // -----
-// has: uniform<u8:f32, 1.000000e+00>
+// has: <{qtype = tensor<4x!quant.uniform<u4:f32, 1.700000e+01>>}>
 func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
-  %y = "tf.FakeQuantWithMinMaxArgs"(%x) {min = 0.0 : f32, max = 255.0 : f32, num_bits = 6} : (tensor<4xf32>) -> tensor<4xf32>
+  %y = "tf.FakeQuantWithMinMaxArgs"(%x) {min = 0.0 : f32, max = 255.0 : f32, num_bits = 3} : (tensor<4xf32>) -> tensor<4xf32>
   return %y : tensor<4xf32>
 }
 // -----
@@ -81,6 +81,6 @@ func.func @main() -> tensor<*xi32> {
   ^bb0(%i: tensor<*xi32>):
     %j = "tf.Sub"(%i, %one) : (tensor<*xi32>, tensor<i32>) -> tensor<i32>
     "tf.Yield"(%j) : (tensor<i32>) -> ()
-  }) : (tensor<i32>) -> tensor<*xi32> loc("tfl.while")
+  }) : (tensor<i32>) -> tensor<*xi32>
   return %r : tensor<*xi32>
 }

@@ -82,7 +82,8 @@ impl<'a> Cx<'a> {
     pub fn insert(&mut self, mut new: NewOp) -> Op {
         // Attributes that start with an underscore mark the node for later passes, but for the shapes of its results.
         let is_mark = |name: &str| self.goal == Goal::Canonical && name.starts_with('_') && name != "_output_shapes";
-        for (name, attr) in self.attrs(self.root).iter().filter(|_| new.kind != Kind::TfConst) {
+        let inherits = new.kind != Kind::TfConst && new.kind.name().starts_with("tf.");
+        for (name, attr) in self.attrs(self.root).iter().filter(|_| inherits) {
             if name == "device" || is_mark(name) {
                 new.attrs.set(name.to_owned(), attr.clone());
             }

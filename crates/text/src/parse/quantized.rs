@@ -8,6 +8,8 @@ pub fn quantization(text: &str) -> Option<Quantization> {
     let body: String = text.strip_prefix("!quant.uniform<")?.strip_suffix('>')?.split_whitespace().collect();
     let (stored, rest) = body.split_once(":f32")?;
     let (name, range) = stored.split_once('<').map_or((stored, None), |(name, range)| (name, Some(range)));
+    // Four bits are kept in a byte.
+    let (name, range) = if name == "u4" { ("u8", range.or(Some("0:15>"))) } else { (name, range) };
     let family = if name.starts_with('u') { "uint" } else { "int" };
     let storage = DType::from_name(&format!("{family}{}", name.strip_prefix(['i', 'u'])?))?;
     let range = match range {

@@ -51,8 +51,13 @@ impl Printer<'_> {
     }
 
     fn quantized(&mut self, ty: &Quantization) {
-        put!(self, "!quant.uniform<{}{}", if ty.storage.is_unsigned() { "u" } else { "i" }, 8 * ty.storage.size());
-        if ty.range != Quantization::full_range(ty.storage) {
+        // Four bits are kept in a byte.
+        let (bits, full) = match (ty.storage, ty.range) {
+            (DType::U8, (_, 15)) => (4, (0, 15)),
+            (storage, _) => (8 * storage.size(), Quantization::full_range(storage)),
+        };
+        put!(self, "!quant.uniform<{}{bits}", if ty.storage.is_unsigned() { "u" } else { "i" });
+        if ty.range != full {
             put!(self, "<{}:{}>", ty.range.0, ty.range.1);
         }
         let pair = |(scale, &zero_point): (&f64, &i64)| match float::spell(scale.to_bits(), DType::F64) {

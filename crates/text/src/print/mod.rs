@@ -228,7 +228,7 @@ fn is_property(kind: Kind, name: &str, attr: &Attr) -> bool {
     if row.ty != AttrType::Derived {
         return name != "element_dtype" && !(kind == Kind::TfVarHandleOp && matches!(name, "dtype" | "shape"));
     }
-    let holds_types = attr.as_type().is_some() || attr.as_list(Attr::as_type).is_some();
+    let holds_types = name != "qtype" && (attr.as_type().is_some() || attr.as_list(Attr::as_type).is_some());
     let counts_results = kind.info().returns.iter().any(|entry| entry.split_once('*').is_some_and(|(n, _)| n == name));
     !(holds_types || counts_results || name.starts_with(char::is_uppercase) || name == "output_shapes")
 }
