@@ -22,7 +22,8 @@ func.func private @fill(%a: !array, %flow: tensor<f32>, %x: tensor<2xi32>, %rows
 }
 // -----
 // Writes to a gradient add up, in whichever function they are.
-// same answers
+// ops: @add ReadVariableOp Reshape ConcatV2 Slice Reshape AddV2 ConcatV2 XlaDynamicUpdateSlice AssignVariableOp
+// has: tensor.cast
 // lacks: TensorArray
 func.func @main(%x: tensor<2xi32>) -> tensor<*xi32> {
   %size = "tf.Const"() {value = dense<2> : tensor<i32>} : () -> tensor<i32>

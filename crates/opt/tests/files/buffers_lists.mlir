@@ -46,8 +46,9 @@ func.func private @other(%l: !list, %x: tensor<2xf32>) -> !list {
   return %c#0 : !list
 }
 // -----
+// A branch gives a buffer and its length.
 // same answers
-// lacks: TensorList
+// ops: @main Identity IfRegion Reshape Reshape ConcatV2 XlaDynamicUpdateSlice Reshape ConcatV2 Slice Reshape
 func.func @main(%t: tensor<3x2xf32>, %x: tensor<2xf32>, %c: tensor<i1>) -> (tensor<3x2xf32>, tensor<2xf32>) {
   %shape = "tf.Const"() {value = dense<2> : tensor<1xi32>} : () -> tensor<1xi32>
   %one = "tf.Const"() {value = dense<1> : tensor<i32>} : () -> tensor<i32>

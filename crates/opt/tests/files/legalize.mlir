@@ -15,13 +15,18 @@ func.func @main(%c: tensor<3xi1>, %x: tensor<?x1x1x1x2x1xf32>, %y: tensor<f32>) 
   return %z : tensor<?x1x1x1x2x3xf32>
 }
 // -----
-// ops: constant transpose max_pool_2d constant transpose constant maximum constant topk_v2
+// ops: constant transpose max_pool_2d constant transpose constant maximum
 // same answers
-func.func @main(%x: tensor<1x2x4x3xf32>, %n: tensor<2x5xi32>) -> (tensor<1x2x2x2xf32>, tensor<2x2xi32>) {
+func.func @main(%x: tensor<1x2x4x3xf32>, %n: tensor<2x5xi32>) -> (tensor<1x2x2x2xf32>, tensor<2x5xi32>) {
   %p = "tf.MaxPool"(%x) {data_format = "NCHW", ksize = [1, 1, 2, 2], strides = [1, 1, 2, 1], padding = "VALID"} : (tensor<1x2x4x3xf32>) -> tensor<1x2x2x2xf32>
   %r = "tf.Relu"(%n) : (tensor<2x5xi32>) -> tensor<2x5xi32>
-  %t:2 = "tf.ApproxTopK"(%r) {k = 2} : (tensor<2x5xi32>) -> (tensor<2x2xi32>, tensor<2x2xi32>)
-  return %p, %t#0 : tensor<1x2x2x2xf32>, tensor<2x2xi32>
+  return %p, %r : tensor<1x2x2x2xf32>, tensor<2x5xi32>
+}
+// -----
+// ops: constant topk_v2
+func.func @main(%x: tensor<2x5xf32>) -> tensor<2x2xi32> {
+  %t:2 = "tf.ApproxTopK"(%x) {k = 2} : (tensor<2x5xf32>) -> (tensor<2x2xf32>, tensor<2x2xi32>)
+  return %t#1 : tensor<2x2xi32>
 }
 // -----
 // has: <{qtype = tensor<4x!quant.uniform<u4:f32, 1.700000e+01>>}>
