@@ -10,8 +10,8 @@ use crate::order::is_check;
 /// The effects of a module's functions. It stays valid while passes only remove or move effects.
 pub struct Effects {
     functions: FxHashMap<String, Effect>,
-    /// The effect of an op, but for what it runs.
-    own: fn(&Graph, Op) -> Effect,
+    /// The ops whose own effects do not count.
+    ignored: fn(&Graph, Op) -> bool,
     /// The same analysis with checks left out, made when first needed.
     unchecked: OnceLock<Box<Effects>>,
 }
@@ -19,10 +19,11 @@ pub struct Effects {
 impl Effects {
     /// Analyses every function. One that is only declared may do anything.
     pub fn new(graph: &Graph) -> Effects {
-        Effects::by(graph, own_effect)
+        Effects::ignoring(graph, |_, _| false)
     }
 
-    fn by(graph: &Graph, own: fn(&Graph, Op) -> Effect) -> Effects {
+    /// As [`Effects::new`], as if the ops that `ignored` picks did nothing but compute.
+    pub fn ignoring(graph: &Graph, ignored: fn(&Graph, Op) -> bool) -> Effects {
         let bodies = graph.functions().into_iter().map(|function| (graph.symbol_name(function), graph.body(function)));
         let bodies = Vec::from_iter(bodies.filter_map(|(name, body)| graph.last(body).and(name).zip(Some(body))));
         let mut functions: FxHashMap<String, Effect> =
@@ -32,7 +33,7 @@ impl Effects {
         for &(name, body) in &bodies {
             let mut effect = Effect::None;
             for op in graph.walk(body) {
-                effect = effect.max(own(graph, op));
+                effect = effect.max(own_effect(graph, op, ignored));
                 for callee in graph.references(op) {
                     callers.entry(callee).or_default().push(name);
                     if !functions.contains_key(callee) {
@@ -49,7 +50,7 @@ impl Effects {
                 raised.extend(callers.get(name).into_iter().flatten().map(|&caller| (caller, effect)));
             }
         }
-        Effects { functions, own, unchecked: OnceLock::new() }
+        Effects { functions, ignored, unchecked: OnceLock::new() }
     }
 
     /// The strongest effect of `op` and of all that it runs. Never [`Effect::Nested`].
@@ -57,15 +58,15 @@ impl Effects {
         let inside = graph.regions(op).iter().flat_map(|&region| graph.walk(region));
         let effect = |op| {
             let callees = graph.references(op).into_iter().map(|name| self.of_function(name));
-            callees.fold((self.own)(graph, op), Effect::max)
+            callees.fold(own_effect(graph, op, self.ignored), Effect::max)
         };
         inside.map(effect).fold(effect(op), Effect::max)
     }
 
     /// As [`Effects::of`], but an op that can only fail the call has no effect.
     pub fn on_resources(&self, graph: &Graph, op: Op) -> Effect {
-        let own = |graph: &Graph, op| if is_check(graph.kind(op)) { Effect::None } else { own_effect(graph, op) };
-        self.unchecked.get_or_init(|| Box::new(Effects::by(graph, own))).of(graph, op)
+        let unchecked = || Box::new(Effects::ignoring(graph, |graph, op| is_check(graph.kind(op))));
+        self.unchecked.get_or_init(unchecked).of(graph, op)
     }
 
     /// The strongest effect of a call of the function `name`.
@@ -86,7 +87,11 @@ pub(crate) fn is_reference(graph: &Graph, value: Value) -> bool {
     matches!(graph.ty(value).element(), Type::Ref(_))
 }
 
-fn own_effect(graph: &Graph, op: Op) -> Effect {
+/// The effect of `op`, but for what it runs.
+fn own_effect(graph: &Graph, op: Op, ignored: fn(&Graph, Op) -> bool) -> Effect {
+    if ignored(graph, op) {
+        return Effect::None;
+    }
     let declared = Some(graph.kind(op).info().effect).filter(|&effect| effect != Effect::Nested);
     let reads = graph.operands(op).iter().any(|&operand| is_reference(graph, operand));
     declared.unwrap_or(Effect::None).max(if reads { Effect::Reads } else { Effect::None })

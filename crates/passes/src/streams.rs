@@ -48,6 +48,15 @@ impl Stream {
 impl Streams {
     /// Divides `tasks` so that each stream but the first costs `threshold` or more.
     pub fn new(tasks: &[Task], threshold: u64) -> Streams {
+        Streams::divide(tasks, threshold, false)
+    }
+
+    /// As [`Streams::new`], but the last task is in the first stream, as a function's return must be.
+    pub fn ending_in_first(tasks: &[Task], threshold: u64) -> Streams {
+        Streams::divide(tasks, threshold, true)
+    }
+
+    fn divide(tasks: &[Task], threshold: u64, ends_in_first: bool) -> Streams {
         let (mut finish, mut parents) = (Vec::<u64>::new(), Vec::new());
         for task in tasks {
             let parent = task.inputs.iter().copied().rev().max_by_key(|&input| finish[input]);
@@ -57,13 +66,17 @@ impl Streams {
         // The last place is for the branches that hang from no task.
         let mut branches = vec![Vec::new(); tasks.len() + 1];
         let mut streams = Vec::new();
+        // The branch that holds the last task, which is continued whatever it costs.
+        let mut ending = None::<Stream>;
         for (index, task) in tasks.iter().enumerate().rev() {
-            let mut stream = continued(std::mem::take(&mut branches[index]), threshold, &mut streams);
+            let chosen = ending.take_if(|stream| stream.after == Some(index));
+            let is_ending = chosen.is_some() || ends_in_first && index + 1 == tasks.len();
+            let mut stream = continued(std::mem::take(&mut branches[index]), chosen, threshold, &mut streams);
             stream.tasks.push(index);
             (stream.cost, stream.after) = (stream.cost.saturating_add(task.cost.max(1)), parents[index]);
-            branches[parents[index].unwrap_or(tasks.len())].push(stream);
+            if is_ending { ending = Some(stream) } else { branches[parents[index].unwrap_or(tasks.len())].push(stream) }
         }
-        let first = continued(branches.pop().unwrap_or_default(), threshold, &mut streams);
+        let first = continued(branches.pop().unwrap_or_default(), ending, threshold, &mut streams);
         streams.push(first);
         streams.reverse();
         streams.iter_mut().for_each(|stream| stream.tasks.sort_unstable());
@@ -71,9 +84,9 @@ impl Streams {
     }
 }
 
-/// Of the `branches` that hang from one task, last first, gives the one that the task continues. The others that are
-/// worth a thread go to `finished`.
-fn continued(branches: Vec<Stream>, threshold: u64, finished: &mut Vec<Stream>) -> Stream {
+/// Of the `branches` that hang from one task, last first, gives the one that the task continues: `chosen`, or else
+/// the costliest. The others that are worth a thread go to `finished`.
+fn continued(branches: Vec<Stream>, chosen: Option<Stream>, threshold: u64, finished: &mut Vec<Stream>) -> Stream {
     let (mut costly, mut cheap) = (Vec::new(), None::<Stream>);
     for mut branch in branches.into_iter().rev() {
         if let Some(earlier) = cheap.take_if(|_| branch.cost < threshold) {
@@ -81,8 +94,8 @@ fn continued(branches: Vec<Stream>, threshold: u64, finished: &mut Vec<Stream>) 
         }
         if branch.cost < threshold { cheap = Some(branch) } else { costly.push(branch) }
     }
-    let costliest = (0..costly.len()).rev().max_by_key(|&index| costly[index].cost);
-    let mut stream = costliest.map_or(Stream { tasks: Vec::new(), cost: 0, after: None }, |index| costly.remove(index));
+    let costliest = || (0..costly.len()).max_by_key(|&index| costly[index].cost).map(|index| costly.remove(index));
+    let mut stream = chosen.or_else(costliest).unwrap_or(Stream { tasks: Vec::new(), cost: 0, after: None });
     cheap.into_iter().for_each(|rest| stream.absorb(rest));
     finished.extend(costly.into_iter().rev());
     stream
@@ -124,7 +137,14 @@ mod tests {
     #[test]
     fn cheap_branches_are_gathered_until_they_are_worth_a_thread() {
         let apart = [(3, &[][..]); 5];
-        assert_eq!(divided(&apart, 5), [(vec![0, 1, 4], None), (vec![2, 3], None)]);
+        assert_eq!(divided(&apart, 5), [(vec![2, 3, 4], None), (vec![0, 1], None)]);
+    }
+
+    #[test]
+    fn the_last_task_can_be_kept_in_the_first_stream() {
+        let tasks = [(1, vec![]), (9, vec![0]), (1, vec![0])].map(|(cost, inputs)| Task { cost, inputs });
+        assert_eq!(Streams::new(&tasks, 1).streams[0].tasks, [0, 1]);
+        assert_eq!(Streams::ending_in_first(&tasks, 1).streams[0].tasks, [0, 2]);
     }
 
     #[test]
