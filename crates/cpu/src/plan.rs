@@ -103,10 +103,12 @@ pub struct Plan {
 }
 
 /// What one step took in a call, over all the rounds of any loops around it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct StepTime {
     pub name: String,
     pub node: Option<Arc<str>>,
+    /// The nodes that the step computes, if it is generated code.
+    pub fused: Vec<Arc<str>>,
     pub seconds: f64,
     pub flops: u64,
     pub bytes: u64,
@@ -363,6 +365,9 @@ fn record(times: &mut Times, step: &Step<Call>, seconds: f64) {
         Some((_, time)) => {
             (time.seconds, time.flops, time.bytes) = (time.seconds + seconds, time.flops + flops, time.bytes + bytes)
         }
-        None => times.push((key, StepTime { name, node: step.origin.clone(), seconds, flops, bytes })),
+        None => times.push((
+            key,
+            StepTime { name, node: step.origin.clone(), fused: step.fused.clone(), seconds, flops, bytes },
+        )),
     }
 }

@@ -11,6 +11,8 @@ pub struct Step<K> {
     pub action: Action<K>,
     /// The node of the model that this comes from.
     pub origin: Option<Arc<str>>,
+    /// The nodes of the model that its kernels compute, in no order, some more than once.
+    pub fused: Vec<Arc<str>>,
 }
 
 pub enum Action<K> {
@@ -87,7 +89,7 @@ impl<K> Step<K> {
             Action::Interpret { prim, operands, result } => Action::Interpret { prim, operands, result },
             Action::Check { message, ok, witness } => Action::Check { message, ok, witness },
         };
-        Step { action, origin: self.origin }
+        Step { action, origin: self.origin, fused: self.fused }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Mapping files, and replacing them whole.
 
+use std::borrow::Cow;
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::ops::Range;
@@ -51,6 +52,19 @@ pub fn map(path: &Path) -> Result<Bytes> {
 /// The same for a file of weights, whose memory can be released piece by piece.
 pub fn map_weights(path: &Path) -> Result<Buffer> {
     Mapped::open(path).map(Buffer::mapped)
+}
+
+/// Text in UTF-8, or in what its byte-order mark says.
+pub fn decode_text(bytes: &[u8]) -> Result<Cow<'_, str>> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    ensure!(!malformed, "it is not UTF-8 text; save it as that");
+    Ok(text)
+}
+
+/// The text of a file, as for [`decode_text`].
+pub fn read_text(path: &Path) -> Result<String> {
+    let read = || decode_text(&fs::read(path)?).map(Cow::into_owned);
+    read().map_err(|error| error.within(path.display()))
 }
 
 /// The folder that holds `file`.

@@ -7,6 +7,7 @@
 pub mod arrays;
 mod checkpoint;
 pub mod derived;
+pub mod export;
 mod files;
 mod graph;
 pub mod node;
@@ -18,10 +19,9 @@ mod saved_model;
 use std::path::Path;
 
 use tenrace_ir::Graph;
-use tenrace_tensor::{Error, Result, bail, ensure};
+use tenrace_tensor::{Result, bail, ensure};
 
-pub use crate::files::map_weights;
-pub use crate::files::replace;
+pub use crate::files::{decode_text, map_weights, read_text, replace};
 pub use crate::graph::rewrites;
 use crate::graph::{Importer, Library, Nodes, Signature};
 use crate::proto::GraphDef;
@@ -53,7 +53,7 @@ pub fn import(path: &Path, options: &ImportOptions) -> Result<Graph> {
     ensure!(!path.is_dir(), "{}: it is not a SavedModel, since it holds no {wanted}", path.display());
     let bytes = files::map(path)?;
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("mlir")) {
-        let text = str::from_utf8(&bytes).map_err(|_| Error::invalid("it is not UTF-8 text").within(path.display()))?;
+        let text = &decode_text(&bytes).map_err(|error| error.within(path.display()))?;
         return tenrace_text::parse(&path.to_string_lossy(), text);
     }
     import_graph_def(bytes, options).map_err(|error| error.within(path.display()))

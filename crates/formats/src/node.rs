@@ -6,7 +6,9 @@ use tenrace_ir::{Attr, Attrs, NewOp, Type, UNKNOWN};
 use tenrace_tensor::{Error, Result, Tensor};
 
 use crate::proto::attr_value::Value;
-use crate::proto::{self, AttrValue, ListValue, NodeDef, TensorProto, TensorShapeProto, tensor_shape_proto};
+use crate::proto::{
+    self, AttrValue, ListValue, NameAttrList, NodeDef, TensorProto, TensorShapeProto, tensor_shape_proto,
+};
 
 /// The op that `bytes` describe, with its attributes but no operands or results.
 pub fn decode(bytes: &[u8]) -> Result<NewOp> {
@@ -20,12 +22,18 @@ pub fn decode(bytes: &[u8]) -> Result<NewOp> {
 
 /// A node of TensorFlow's op `op` that has `inputs` inputs.
 pub fn encode(op: &str, inputs: usize, attrs: &Attrs) -> Result<Vec<u8>> {
+    Ok(NodeDef { name: op.to_owned(), input: vec![String::new(); inputs], ..with_attrs(op, attrs)? }.encode_to_vec())
+}
+
+/// A node of TensorFlow's op `op`, still without a name and inputs.
+pub(crate) fn with_attrs(op: &str, attrs: &Attrs) -> Result<NodeDef> {
     let entry = |(name, attr): (&str, &Attr)| {
         let unfit = || Error::unsupported(format_args!("the attribute '{name}' cannot be written to a node"));
         Ok((name.to_owned(), AttrValue { value: Some(value(attr).ok_or_else(unfit)?) }.encode_to_vec().into()))
     };
-    let (attr, input) = (attrs.iter().map(entry).collect::<Result<_>>()?, vec![String::new(); inputs]);
-    Ok(NodeDef { name: op.to_owned(), op: op.to_owned(), input, attr, ..NodeDef::default() }.encode_to_vec())
+    let attr = attrs.iter().filter(|(name, _)| *name != "device").map(entry).collect::<Result<_>>()?;
+    let device = attrs.get("device").and_then(Attr::as_str).unwrap_or_default().to_owned();
+    Ok(NodeDef { op: op.to_owned(), attr, device, ..NodeDef::default() })
 }
 
 pub(crate) fn type_number(ty: &Type) -> Option<i32> {
@@ -33,7 +41,7 @@ pub(crate) fn type_number(ty: &Type) -> Option<i32> {
     (1..100).find(|&number| proto::element_type(number).is_ok_and(|other| other == element))
 }
 
-fn shape(dims: Option<&[usize]>) -> TensorShapeProto {
+pub(crate) fn shape(dims: Option<&[usize]>) -> TensorShapeProto {
     let dim = |&size: &usize| tensor_shape_proto::Dim { size: if size == UNKNOWN { -1 } else { size as i64 } };
     TensorShapeProto { dim: dims.unwrap_or_default().iter().map(dim).collect(), unknown_rank: dims.is_none() }
 }
@@ -58,6 +66,11 @@ fn value(attr: &Attr) -> Option<Value> {
         Attr::Type(ty) => Value::Type(type_number(ty)?),
         Attr::Shape(dims) => Value::Shape(shape(dims.as_deref())),
         Attr::Tensor(contents) => Value::Tensor(tensor(contents)?),
+        Attr::Symbol(name) => Value::Func(NameAttrList { name: name.to_string(), attr: Default::default() }),
+        Attr::Func(name, attrs) => {
+            let entry = |(name, attr): (&str, _)| Some((name.to_owned(), AttrValue { value: Some(value(attr)?) }));
+            Value::Func(NameAttrList { name: name.to_string(), attr: attrs.iter().map(entry).collect::<Option<_>>()? })
+        }
         Attr::DenseArray(_, values) => Value::List(ListValue { i: values.clone(), ..ListValue::default() }),
         Attr::Array(items) => {
             let mut list = ListValue::default();
@@ -70,6 +83,7 @@ fn value(attr: &Attr) -> Option<Value> {
                     Value::Type(value) => list.r#type.push(value),
                     Value::Shape(value) => list.shape.push(value),
                     Value::Tensor(value) => list.tensor.push(value),
+                    Value::Func(value) => list.func.push(value),
                     _ => return None,
                 }
             }

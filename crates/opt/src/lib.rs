@@ -2,10 +2,16 @@
 
 mod check;
 mod diagnostics;
+mod export;
+mod html;
 mod inputs;
 mod pipeline;
+mod rules;
 
 pub use check::{Answers, Verdict};
 pub use diagnostics::{verify_diagnostics, with_caret};
+pub use export::{write_graph_def, write_saved_model};
+pub use html::{PassesPage, graph_page};
 pub use pipeline::{flatten, passes, split};
+pub use rules::Rules;
 pub use tenrace_passes::{Options, Step};

@@ -1,7 +1,10 @@
 //! Every pass, and tf-opt's ways to write pipelines and to divide files.
 
-use tenrace_passes::Pass;
+use tenrace_passes::{PIPELINE, Pass};
 use tenrace_tensor::{Result, bail, ensure};
+
+/// The name for all the passes that loading a model runs.
+const LOAD: &str = "tf-standard-pipeline";
 
 /// Every pass, in order of name.
 pub fn passes() -> Vec<&'static Pass> {
@@ -27,7 +30,13 @@ pub fn flatten(pipeline: &str) -> Result<Vec<String>> {
                 word.clear();
             }
             ',' | ')' if braces == 0 => {
-                steps.extend(Some(word.trim().to_owned()).filter(|step| !step.is_empty()));
+                match word.trim() {
+                    "" => {}
+                    step if step.trim_end_matches("{}") == LOAD => {
+                        steps.extend(PIPELINE.iter().map(|&step| step.into()))
+                    }
+                    step => steps.push(step.to_owned()),
+                }
                 word.clear();
                 ensure!(c == ',' || parentheses > 0, "the pipeline has a ')' too many");
                 parentheses -= usize::from(c == ')');

@@ -28,6 +28,11 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// For a pass that has no options of its own.
+    pub fn plain(options: &Options) -> Settings {
+        Settings { fast_math: options.fast_math, keep_large_weights: options.keep_large_weights, options: Vec::new() }
+    }
+
     /// The value of one of the options that the pass declares.
     pub fn get(&self, option: &str) -> &str {
         self.options.iter().rev().find(|(name, _)| *name == option).map_or("", |(_, value)| value)
@@ -93,19 +98,22 @@ impl Step {
             ensure!(fits, "{name}: {option} is one of {}, not '{value}'", known.join(", "));
             values.push((option, value.to_owned()));
         }
-        let Options { fast_math, keep_large_weights, .. } = *options;
-        Ok(Step { pass, settings: Settings { fast_math, keep_large_weights, options: values } })
+        Ok(Step { pass, settings: Settings { options: values, ..Settings::plain(options) } })
     }
 
     pub fn run(&self, graph: &mut Graph) -> Result<()> {
         (self.pass.run)(graph, &self.settings)?;
-        // Passes refine the types of values freely, and functions follow.
-        for function in graph.functions() {
-            if graph.last(graph.body(function)).is_some_and(|last| graph.kind(last) == Kind::FuncReturn) {
-                graph.update_function_type(function);
-            }
-        }
+        update_function_types(graph);
         Ok(())
+    }
+}
+
+/// Passes refine the types of values freely, and functions follow.
+pub fn update_function_types(graph: &mut Graph) {
+    for function in graph.functions() {
+        if graph.last(graph.body(function)).is_some_and(|last| graph.kind(last) == Kind::FuncReturn) {
+            graph.update_function_type(function);
+        }
     }
 }
 
@@ -115,7 +123,10 @@ const DUMPED_ELEMENTS: usize = 64;
 fn dump(graph: &Graph, options: &Options, number: usize, name: &str) -> Result<()> {
     let Some(folder) = &options.dump else { return Ok(()) };
     let path = folder.join(format!("{number:02}-{name}.mlir"));
-    let text = print_with(graph, &PrintOptions { elide_above: Some(DUMPED_ELEMENTS), locations: true, generic: false });
+    let text = print_with(
+        graph,
+        &PrintOptions { elide_above: Some(DUMPED_ELEMENTS), locations: true, ..PrintOptions::default() },
+    );
     let partial = path.with_extension("partial");
     std::fs::create_dir_all(folder)
         .and_then(|()| std::fs::write(&partial, text))

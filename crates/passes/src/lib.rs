@@ -27,7 +27,7 @@ mod transposes;
 mod variables;
 
 pub use canonicalize::{Cx, Replacement, gather_constants, rewrite_greedily};
-pub use driver::{Options, Settings, Step, prepare, run_named, run_with};
+pub use driver::{Options, Settings, Step, prepare, run_named, run_with, update_function_types};
 pub use effects::Effects;
 pub use fold::Folder;
 pub use order::{Resource, control_dependencies};

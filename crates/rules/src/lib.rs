@@ -61,6 +61,18 @@ impl std::error::Error for Error {}
 
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// For interpreters: checks `rules`, and spells out their alternatives and the orders of their operands.
+pub fn expand(table: &Table, rules: &[ast::Rule]) -> Result<Vec<ast::Rule>> {
+    let mut plain = Vec::new();
+    for written in rules {
+        for rule in expand::alternatives(table, written)? {
+            check::check(table, &rule)?;
+            plain.extend(expand::operand_orders(table, &rule));
+        }
+    }
+    Ok(plain)
+}
+
 /// For build scripts: reads the op tables at `paths`, each a file or a folder of `.ops` files.
 pub fn read_table(paths: &[impl AsRef<Path>]) -> Result<Table> {
     Table::new(read_all(paths, "ops", parse_ops)?)

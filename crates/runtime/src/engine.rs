@@ -132,7 +132,14 @@ impl Call<'_> {
         // The steps of a loop's body have entries of their own.
         let mut profile = lock(profile);
         let seconds = (elapsed - profile[entered..].iter().map(|step| step.seconds).sum::<f64>()).max(0.0);
-        profile.push(StepTime { name: name.to_owned(), node: node.cloned(), seconds, flops: 0, bytes: 0 });
+        profile.push(StepTime {
+            name: name.to_owned(),
+            node: node.cloned(),
+            fused: Vec::new(),
+            seconds,
+            flops: 0,
+            bytes: 0,
+        });
         result
     }
 }

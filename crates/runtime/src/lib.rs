@@ -39,7 +39,7 @@ mod variables;
 pub use engine::Call;
 pub use host::HostOp;
 pub use missing::Missing;
-pub use module::{Module, Options};
+pub use module::{Module, Options, confine_text_assets};
 pub use planner::Planner;
 pub use routine::Routine;
 pub use session::Session;

@@ -129,7 +129,7 @@ impl<'a> Linker<'a> {
 }
 
 /// The functions that set up a session's state, in order.
-fn initializers(graph: &Graph) -> Vec<Op> {
+pub(crate) fn initializers(graph: &Graph) -> Vec<Op> {
     let symbols = graph.symbols();
     let lists = graph.ops(graph.top()).filter(|&op| graph.kind(op) == Kind::TfSavedModelSessionInitializer);
     let named = lists.flat_map(|op| graph.references(op)).filter_map(|name| symbols.get(name).copied());
@@ -144,6 +144,12 @@ fn folders(path: &Path) -> Vec<PathBuf> {
     let beside = || parent(path).or_else(|| parent(&path.with_added_extension("index")));
     let folder = if path.is_dir() { path.canonicalize().ok() } else { beside() };
     folder.into_iter().chain(parent(&path.join("saved_model.pb"))).collect()
+}
+
+/// If `graph` is the MLIR text at `path`, gives its assets their full paths, which must lie in that file's folder.
+pub fn confine_text_assets(graph: &mut Graph, path: &Path) -> Result<()> {
+    let is_text = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("mlir")) && !path.is_dir();
+    if is_text { confine_assets(graph, &folders(path)) } else { Ok(()) }
 }
 
 /// A model's signatures, weights and compiled code, which any number of sessions share.
@@ -166,13 +172,10 @@ impl Module {
 
     /// Loads a graph that was imported from `path`, or made from the model there.
     pub fn from_graph(mut graph: Graph, path: &Path, options: &Options) -> Result<Module> {
-        let folders = folders(path);
-        if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("mlir")) && path.is_file() {
-            confine_assets(&mut graph, &folders).map_err(|error| error.within(path.display()))?;
-        }
+        confine_text_assets(&mut graph, path).map_err(|error| error.within(path.display()))?;
         let module = options.prepare(&mut graph).and_then(|()| Module::new(graph, options, FAMILIES));
         let mut module = module.and_then(Module::if_runnable).map_err(|error| error.within(path.display()))?;
-        module.engine.folders = folders;
+        module.engine.folders = folders(path);
         Ok(module)
     }
 
@@ -257,6 +260,11 @@ impl Module {
             return Ok(self);
         }
         Err(Error::unsupported(errors.into_iter().map(|error| error.message).collect::<Vec<_>>().join("\n")))
+    }
+
+    /// The graph as the load pipeline has left it.
+    pub fn graph(&self) -> &Graph {
+        &self.engine.graph
     }
 
     /// In order of name.

@@ -53,7 +53,7 @@ pub struct Signature {
     pub outputs: Vec<Spec>,
     /// The ops that keep it from running.
     pub missing: Missing,
-    pub(crate) function: Op,
+    pub function: Op,
 }
 
 /// The symbol that the function's argument at `index` is bound to, if it is not an input.
@@ -94,6 +94,11 @@ fn key(graph: &Graph, function: Op, attrs: Option<&Attrs>, side: &str, index: us
 }
 
 impl Signature {
+    /// The signatures of a module that has not been loaded, so that nothing is known to be missing.
+    pub fn all(graph: &Graph) -> Vec<Signature> {
+        signatures(graph, &crate::module::initializers(graph))
+    }
+
     fn new(graph: &Graph, function: Op, name: &str) -> Signature {
         let body = graph.body(function);
         let arguments = graph.arguments(body).iter().enumerate();

@@ -36,13 +36,14 @@ enum Stop {
     NeedsMemory(Id),
 }
 
-/// `in_memory` gives the buffers of the nodes that earlier steps have written.
+/// `in_memory` gives the buffers of the nodes that earlier steps have written. The nest comes with the nodes
+/// that it computes.
 pub fn build(
     nodes: &Nodes,
     buffers: &Buffers,
     in_memory: &dyn Fn(Id) -> Option<Buf>,
     job: &Job,
-) -> Result<Nest, NeedsMemory> {
+) -> Result<(Nest, Vec<Id>), NeedsMemory> {
     let count = nodes.list[job.part.value].count;
     let (mut extents, mut kept) = match job.fold.map(|id| &nodes.list[id].form) {
         Some(Form::Fold(fold)) => (vec![count, fold.length], 1),
@@ -65,7 +66,10 @@ pub fn build(
         };
         let mut builder = Builder { nodes, buffers, in_memory, nest, known: HashMap::new() };
         match builder.job(job, scan) {
-            Ok(()) => return Ok(builder.nest),
+            Ok(()) => {
+                let computed = builder.known.into_keys().map(|(id, _)| id).filter(|&id| in_memory(id).is_none());
+                return Ok((builder.nest, computed.collect()));
+            }
             Err(Stop::NeedsMemory(id)) => return Err(NeedsMemory(id)),
             Err(Stop::Split { dim, inner }) => {
                 fixed_loops.map_or(Ok(()), |id| Err(NeedsMemory(id)))?;

@@ -103,7 +103,7 @@ impl Scheduler<'_> {
     }
 
     fn push(&mut self, block: Block, origin: Id, action: Action<Work>) {
-        self.blocks[block].push(Step { action, origin: self.nodes.list[origin].origin.clone() });
+        self.blocks[block].push(Step { action, origin: self.nodes.list[origin].origin.clone(), fused: Vec::new() });
     }
 
     fn result(&mut self, index: usize, result: &Shaped) -> Typed {
@@ -217,9 +217,14 @@ impl Scheduler<'_> {
             let in_memory = |id| self.homes.get(&id).or(copies.get(&id)).copied();
             let missing = match build(self.nodes, self.buffers, &in_memory, &job) {
                 Err(NeedsMemory(id)) => id,
-                Ok(nest) => match (self.method(nest, &job), job.fold) {
+                Ok((nest, members)) => match (self.method(nest, &job), job.fold) {
                     (Err(_), Some(fold)) if !job.is_fold_alone(self.nodes) => fold,
-                    (Ok(work) | Err(work), _) => return self.run(block, job.fold.unwrap_or(job.part.value), work),
+                    (Ok(work) | Err(work), _) => {
+                        self.run(block, job.fold.unwrap_or(job.part.value), work);
+                        let origins = members.into_iter().filter_map(|id| self.nodes.list[id].origin.clone());
+                        let Some(step) = self.blocks[block].last_mut() else { return };
+                        return step.fused.extend(origins);
+                    }
                 },
             };
             let (buffer, fold) = (self.temporary(missing), job.fold.take_if(|fold| *fold == missing));

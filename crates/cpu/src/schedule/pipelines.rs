@@ -58,7 +58,8 @@ impl Builder<'_> {
                     windows.push((link.buffer, bytes));
                 }
                 let stages = works[..=links.len()].iter().map(|&work| work.clone()).collect();
-                steps.drain(start + 1..=start + links.len());
+                let fused = Vec::from_iter(steps.drain(start + 1..=start + links.len()).flat_map(|step| step.fused));
+                steps[start].fused.extend(fused);
                 steps[start].action = Action::Pipeline(Pipeline { stages, windows, chunks: script.chunks });
             }
             start += 1;

@@ -14,9 +14,12 @@ const SHORTEST_ROW: usize = 8;
 
 pub fn fuse_rows(steps: &mut Vec<Step<Work>>) {
     steps.iter_mut().flat_map(Step::blocks_mut).for_each(fuse_rows);
-    steps.dedup_by(|next, previous| match (&mut previous.action, &next.action) {
-        (Action::Run(work), Action::Run(next)) => joined(work, next).map(|stages| work.stages = stages).is_some(),
-        _ => false,
+    steps.dedup_by(|next, previous| {
+        let (Action::Run(work), Action::Run(next_work)) = (&mut previous.action, &next.action) else { return false };
+        let Some(stages) = joined(work, next_work) else { return false };
+        work.stages = stages;
+        previous.fused.append(&mut next.fused);
+        true
     });
 }
 

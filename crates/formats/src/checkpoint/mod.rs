@@ -2,6 +2,7 @@
 
 mod slices;
 mod table;
+mod write;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -12,6 +13,7 @@ use crc32c::{crc32c, crc32c_append};
 use tenrace_ir::Type;
 use tenrace_tensor::{Buffer, DType, Error, Result, Tensor, bail, element_count, ensure};
 
+pub use self::write::write;
 use crate::files;
 use crate::proto::{self, BundleEntryProto, BundleHeaderProto};
 

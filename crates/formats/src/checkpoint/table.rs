@@ -8,8 +8,8 @@ use tenrace_tensor::{Error, Result, bail, ensure};
 
 use crate::proto::varint;
 
-const FOOTER_SIZE: usize = 48;
-const MAGIC: u64 = 0xdb47_7524_8b80_fb57;
+pub const FOOTER_SIZE: usize = 48;
+pub const MAGIC: u64 = 0xdb47_7524_8b80_fb57;
 /// A block is followed by the kind of its compression and a checksum.
 const TRAILER_SIZE: usize = 5;
 /// Keys share prefixes, so a small file could otherwise spell a vast amount of them.

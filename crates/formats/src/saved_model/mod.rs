@@ -17,7 +17,7 @@ use crate::proto::{self, AssetFileDef, GraphDef, MetaGraphDef, SavedModel, Tenso
 use crate::{ImportOptions, files, pbtxt};
 
 pub const FILE_NAMES: [&str; 2] = ["saved_model.pb", "saved_model.pbtxt"];
-const INIT_SIGNATURE: &str = "__saved_model_init_op";
+pub const INIT_SIGNATURE: &str = "__saved_model_init_op";
 /// The collections that name the nodes to run after loading. The first that a model has counts.
 const INIT_COLLECTIONS: [&str; 3] = ["saved_model_main_op", "legacy_init_op", "table_initializer"];
 

@@ -62,7 +62,8 @@ fn run_case(text: &str) {
         return assert!(message.contains(expected), "{message}");
     }
     outcome.unwrap();
-    let printed = print_with(&after, &PrintOptions { locations: true, elide_above: Some(64), generic: false });
+    let printed =
+        print_with(&after, &PrintOptions { locations: true, elide_above: Some(64), ..PrintOptions::default() });
     let whole = print(&after);
     assert_eq!(print(&parse("printed", &whole).unwrap()), whole);
     let mut checks = 0;

@@ -26,6 +26,8 @@ pub struct PrintOptions {
     pub locations: bool,
     /// Uses no custom form.
     pub generic: bool,
+    /// Names each value after its place in the graph's arena, which passes do not change.
+    pub lasting_names: bool,
 }
 
 /// The text of a module, which parses back to the same module.
@@ -68,7 +70,8 @@ pub struct Printer<'a> {
 
 impl<'a> Printer<'a> {
     fn new(graph: &'a Graph, options: PrintOptions) -> Printer<'a> {
-        Printer { graph, out: String::new(), options, names: names::assign(graph), depth: 0 }
+        let names = names::assign(graph, options.lasting_names);
+        Printer { graph, out: String::new(), options, names, depth: 0 }
     }
 
     pub fn put(&mut self, text: &str) {

@@ -30,9 +30,14 @@ struct Namer<'a> {
 }
 
 /// Names every value of the graph.
-pub fn assign(graph: &Graph) -> SecondaryMap<Value, ValueName> {
+pub fn assign(graph: &Graph, lasting: bool) -> SecondaryMap<Value, ValueName> {
     let mut namer = Namer { graph, names: SecondaryMap::new(), taken: HashSet::new() };
     namer.region(graph.top(), Counters::default());
+    if lasting {
+        for (index, (_, name)) in namer.names.iter_mut().enumerate().filter(|(_, (_, name))| name.count > 0) {
+            *name = ValueName { group: format!("v{index}"), index: 0, count: 1 };
+        }
+    }
     namer.names
 }
 

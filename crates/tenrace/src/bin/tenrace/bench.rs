@@ -91,7 +91,7 @@ impl Bench {
 }
 
 /// A tensor that fits `spec`. Integers are 0 or 1, since they are often indices.
-fn made_up(spec: &Spec, shape: Option<Vec<usize>>, seed: u64) -> Result<Tensor> {
+pub fn made_up(spec: &Spec, shape: Option<Vec<usize>>, seed: u64) -> Result<Tensor> {
     let declared = || Some(spec.shape.as_ref()?.iter().map(|size| size.unwrap_or(1)).collect());
     let Some(shape) = shape.or_else(declared) else { bail!("its rank is unknown; give it a value, or a --shape") };
     let dtype = spec.dtype.ok_or_else(|| Error::invalid("its type is unknown; give it a value"))?;
@@ -115,8 +115,8 @@ fn made_up(spec: &Spec, shape: Option<Vec<usize>>, seed: u64) -> Result<Tensor> 
     Ok(tensor)
 }
 
-/// A table of the steps of a call in the order that they run, each with its median time over `calls` calls.
-fn profile(session: &Session, index: usize, inputs: &[Tensor], calls: usize) -> Result<Vec<String>> {
+/// The steps of a call in the order that they run, each with its median time over `calls` calls.
+pub fn median_steps(session: &Session, index: usize, inputs: &[Tensor], calls: usize) -> Result<Vec<StepTime>> {
     let call = |_| session.profile(index, inputs.to_vec(), &Interrupt::default());
     let mut runs: Vec<Vec<StepTime>> = (0..calls).map(call).collect::<Result<_>>()?;
     let mut steps = runs.pop().unwrap_or_default();
@@ -127,7 +127,13 @@ fn profile(session: &Session, index: usize, inputs: &[Tensor], calls: usize) -> 
         times.sort_unstable_by(f64::total_cmp);
         step.seconds = times[times.len() / 2];
     }
-    let mut total = StepTime { name: "total".to_owned(), node: None, seconds: 0.0, flops: 0, bytes: 0 };
+    Ok(steps)
+}
+
+/// A table of [`median_steps`].
+fn profile(session: &Session, index: usize, inputs: &[Tensor], calls: usize) -> Result<Vec<String>> {
+    let steps = median_steps(session, index, inputs, calls)?;
+    let mut total = StepTime { name: "total".to_owned(), ..StepTime::default() };
     for step in &steps {
         total.seconds += step.seconds;
         total.flops += step.flops;

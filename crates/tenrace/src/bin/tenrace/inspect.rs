@@ -1,12 +1,15 @@
 //! `tenrace inspect`
 
 use std::cmp::Reverse;
+use std::path::PathBuf;
 
 use clap::Args;
-use tenrace_runtime::{Inspection, Module, Signature, Survey};
+use tenrace_formats::arrays::{self, Array};
+use tenrace_runtime::{Inspection, Module, Session, Signature, Survey};
 use tenrace_tensor::{Result, Tensor, bail};
 
 use crate::arguments::ModelArguments;
+use crate::bench::{made_up, median_steps};
 
 #[derive(Args)]
 pub struct Inspect {
@@ -15,10 +18,41 @@ pub struct Inspect {
     /// Print a .tflite file field by field
     #[arg(long)]
     dump: bool,
+    /// Call a signature, and write a page that draws its graph with the ops that share a kernel and their cost
+    #[arg(long, value_name = "FILE", conflicts_with = "dump")]
+    html: Option<PathBuf>,
+    /// The signature to draw [default: the only one, or serving_default]
+    #[arg(long, value_name = "NAME", requires = "html")]
+    signature: Option<String>,
+    /// A .npz or .json file of inputs for that call [default: made up]
+    #[arg(long, value_name = "FILE", requires = "html")]
+    inputs: Option<PathBuf>,
 }
 
+/// How many calls the costs on a page are the median of.
+const PROFILED_CALLS: usize = 7;
+
 impl Inspect {
+    fn page(&self) -> Result<String> {
+        let session = Session::load(&self.model.model, &self.model.options())?;
+        let index = session.module().find(self.signature.as_deref())?;
+        let signature = &session.module().signatures()[index];
+        let inputs = match &self.inputs {
+            Some(file) => signature.arrange(arrays::read(file)?, Array::into_tensor)?,
+            None => {
+                let input = |(spec, seed)| made_up(spec, None, seed).map_err(|error| signature.misfit(error));
+                signature.inputs.iter().zip(0..).map(input).collect::<Result<_>>()?
+            }
+        };
+        let steps = median_steps(&session, index, &inputs, PROFILED_CALLS)?;
+        let title = format!("{}: {}", self.model.model.display(), signature.name);
+        Ok(tenrace_opt::graph_page(&title, session.module().graph(), signature.function, &steps))
+    }
+
     pub fn execute(self) -> Result<Vec<String>> {
+        if let Some(file) = &self.html {
+            crate::write_text(file, &self.page()?)?;
+        }
         if self.dump {
             let path = &self.model.model;
             let Some(file) = tenrace_tflite::open(path)? else { bail!("{}: it is not a .tflite file", path.display()) };

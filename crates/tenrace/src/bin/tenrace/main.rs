@@ -11,6 +11,7 @@ mod steps;
 mod summary;
 
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -41,6 +42,11 @@ fn print(lines: Vec<String>) -> Result<()> {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::from(error).within("standard output")),
         _ => Ok(()),
     }
+}
+
+/// Replaces the file at `path`.
+fn write_text(path: &Path, text: &str) -> Result<()> {
+    tenrace_formats::replace(path, |file| Ok(file.write_all(text.as_bytes())?)).map_err(|e| e.within(path.display()))
 }
 
 fn main() -> ExitCode {

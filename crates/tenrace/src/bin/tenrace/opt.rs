@@ -1,19 +1,23 @@
 //! `tenrace opt`
 
 use std::ffi::OsString;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory};
+use tenrace_formats::{decode_text, read_text};
 use tenrace_ir::Graph;
-use tenrace_opt::{Answers, Options, Step};
-use tenrace_tensor::{Error, Result};
+use tenrace_opt::{Answers, Options, PassesPage, Rules, Step};
+use tenrace_tensor::{Result, bail};
 use tenrace_text::PrintOptions;
 
-use crate::Command;
 use crate::arguments::ImportArguments;
+use crate::{Command, write_text};
+
+/// What messages call standard input, which holds MLIR text.
+const STANDARD_INPUT: &str = "<stdin>.mlir";
 
 #[derive(Args)]
 #[command(
@@ -33,6 +37,12 @@ pub struct Opt {
     /// Run the module before and after each pass, and fail at the first that changes an answer
     #[arg(long)]
     check: bool,
+    /// Apply the rewrites in this file, after the passes
+    #[arg(long, value_name = "FILE")]
+    rules: Vec<PathBuf>,
+    /// Write a page that shows the module after each pass
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     /// Leave out the rewrites that can change NaN, infinity, the sign of zero or the grouping of arithmetic
     #[arg(long)]
     exact: bool,
@@ -101,7 +111,16 @@ fn list_passes() -> Vec<String> {
         lines.push(format!("--{}", pass.name));
         lines.extend(pass.options.iter().map(|(option, values)| format!("    {option}={}", values.join("|"))));
     }
+    lines.push("--tf-standard-pipeline".to_owned());
     lines
+}
+
+type Rewrite = Box<dyn Fn(&mut Graph) -> Result<()>>;
+
+/// What is done to each module, and the page that shows it.
+struct Work {
+    steps: Vec<(String, Rewrite)>,
+    page: Option<PassesPage>,
 }
 
 impl Opt {
@@ -109,37 +128,52 @@ impl Opt {
         if self.list_passes {
             return Ok(list_passes());
         }
-        let steps = self.steps().unwrap_or_else(|error| {
+        let options = Options { fast_math: !self.exact, ..Options::default() };
+        let mut steps = self.passes(&options).unwrap_or_else(|error| {
             Command::command().error(ErrorKind::InvalidValue, format!("{error}\n`opt --list-passes` lists all")).exit()
         });
-        let path = self.file.as_deref().filter(|&path| path != "-");
-        let is_text = |path: &Path| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("mlir"));
-        let graphs = match path {
-            None => self.optimize_text(Path::new("<stdin>"), &io::read_to_string(io::stdin())?, &steps)?,
-            Some(path) if is_text(path) => {
-                let text = std::fs::read_to_string(path).map_err(|error| Error::from(error).within(path.display()))?;
-                self.optimize_text(path, &text, &steps)?
-            }
-            Some(path) => {
-                let graph = self.import.options().import(path)?;
-                vec![self.optimize(graph, path, &steps).map_err(|error| error.within(path.display()))?]
-            }
+        for path in &self.rules {
+            let rules = Rules::read(path, &options)?;
+            steps.push((path.display().to_string(), Box::new(move |graph| rules.apply(graph))));
+        }
+        let mut work = Work { steps, page: self.html.as_ref().map(|_| PassesPage::default()) };
+        let path = self.file.as_deref().filter(|&path| path != "-").unwrap_or(Path::new(STANDARD_INPUT));
+        let graphs = self.optimize_file(path, &mut work);
+        // The passes before a failure are worth seeing too.
+        if let (Some(file), Some(page)) = (&self.html, &work.page) {
+            write_text(file, &page.finish(&path.to_string_lossy()))?;
+        }
+        self.write(graphs?, path)
+    }
+
+    fn passes(&self, options: &Options) -> Result<Vec<(String, Rewrite)>> {
+        let passes = tenrace_opt::passes();
+        let named = |text: &String| {
+            let step = Step::parse(&passes, text, options)?;
+            Ok((step.pass.name.to_owned(), Box::new(move |graph: &mut Graph| step.run(graph)) as Rewrite))
         };
-        self.write(&graphs)
+        tenrace_opt::flatten(&self.pass_pipeline.join(","))?.iter().map(named).collect()
     }
 
-    fn steps(&self) -> Result<Vec<Step>> {
-        let (passes, options) = (tenrace_opt::passes(), Options { fast_math: !self.exact, ..Options::default() });
-        let texts = tenrace_opt::flatten(&self.pass_pipeline.join(","))?;
-        texts.iter().map(|text| Step::parse(&passes, text, &options)).collect()
+    fn optimize_file(&self, path: &Path, work: &mut Work) -> Result<Vec<Graph>> {
+        if path == STANDARD_INPUT {
+            let mut bytes = Vec::new();
+            io::stdin().read_to_end(&mut bytes)?;
+            self.optimize_text(path, &decode_text(&bytes)?, work)
+        } else if has_extension(path, "mlir") {
+            self.optimize_text(path, &read_text(path)?, work)
+        } else {
+            let graph = self.import.options().import(path)?;
+            Ok(vec![self.optimize(graph, path, work).map_err(|error| error.within(path.display()))?])
+        }
     }
 
-    fn optimize_text(&self, path: &Path, text: &str, steps: &[Step]) -> Result<Vec<Graph>> {
+    fn optimize_text(&self, path: &Path, text: &str, work: &mut Work) -> Result<Vec<Graph>> {
         let name = &path.to_string_lossy();
         let pieces = if self.split_input_file { tenrace_opt::split(text) } else { vec![text.to_owned()] };
         let mut graphs = Vec::new();
         for piece in &pieces {
-            let outcome = tenrace_text::parse(name, piece).and_then(|graph| self.optimize(graph, path, steps));
+            let outcome = tenrace_text::parse(name, piece).and_then(|graph| self.optimize(graph, path, work));
             let outcome = outcome.map_err(|error| tenrace_opt::with_caret(error, name, piece));
             graphs.extend(match self.verify_diagnostics {
                 true => tenrace_opt::verify_diagnostics(outcome, name, piece)?,
@@ -149,15 +183,16 @@ impl Opt {
         Ok(graphs)
     }
 
-    fn optimize(&self, mut graph: Graph, path: &Path, steps: &[Step]) -> Result<Graph> {
-        for step in steps {
-            let name = step.pass.name;
+    fn optimize(&self, mut graph: Graph, path: &Path, work: &mut Work) -> Result<Graph> {
+        work.page.iter_mut().for_each(|page| page.start(&graph));
+        for (name, step) in &work.steps {
             let answers = self.check.then(|| Answers::of(&graph, path));
             let start = Instant::now();
-            step.run(&mut graph)?;
+            step(&mut graph)?;
             if self.mlir_timing {
                 note(format_args!("{:10.4} s  {name}", start.elapsed().as_secs_f64()));
             }
+            work.page.iter_mut().for_each(|page| page.add(name, &graph));
             if self.mlir_print_ir_after_all {
                 note(format_args!("// -----// IR Dump After {name} //----- //\n{}", self.print(&graph)));
             }
@@ -178,17 +213,31 @@ impl Opt {
             elide_above: self.mlir_elide_elementsattrs_if_larger,
             locations: self.mlir_print_debuginfo,
             generic: self.mlir_print_op_generic,
+            ..PrintOptions::default()
         };
         tenrace_text::print_with(graph, &options)
     }
 
-    fn write(&self, graphs: &[Graph]) -> Result<Vec<String>> {
-        let text = Vec::from_iter(graphs.iter().map(|graph| self.print(graph))).join("\n// -----\n");
+    fn write(&self, graphs: Vec<Graph>, source: &Path) -> Result<Vec<String>> {
+        let text = || Vec::from_iter(graphs.iter().map(|graph| self.print(graph))).join("\n// -----\n");
         let Some(path) = self.output.as_deref().filter(|&path| path != "-") else {
-            return Ok(vec![text.trim_end().to_owned()]);
+            return Ok(vec![text().trim_end().to_owned()]);
         };
-        tenrace_formats::replace(path, |file| Ok(file.write_all(text.as_bytes())?))
-            .map_err(|error| error.within(path.display()))?;
-        Ok(Vec::new())
+        let is_folder = path.is_dir() || path.to_string_lossy().ends_with(std::path::is_separator);
+        if !is_folder && !has_extension(path, "pb") {
+            return write_text(path, &text()).map(|()| Vec::new());
+        }
+        let Ok([graph]) = <[Graph; 1]>::try_from(graphs) else {
+            bail!("{}: it can hold one module only", path.display())
+        };
+        let written = match is_folder {
+            true => tenrace_opt::write_saved_model(graph, source, path),
+            false => tenrace_opt::write_graph_def(graph, path),
+        };
+        written.map(|()| Vec::new()).map_err(|error| error.within(path.display()))
     }
+}
+
+fn has_extension(path: &Path, wanted: &str) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
 }

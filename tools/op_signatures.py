@@ -1,0 +1,42 @@
+"""Writes crates/formats/src/export/signatures.txt from TensorFlow's registry of ops. Needs TensorFlow."""
+
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.python.framework import op_def_registry
+
+FUSED = ["_FusedConv2D", "_FusedMatMul", "_FusedBatchNormEx", "_SwitchN"]
+HEADER = """\
+# Written by tools/op_signatures.py. A line is `op|operands|results|other attributes`, and a result starts `name:`.
+# An operand or result is `T` (its type's attribute), `-` (a fixed type), `N*T` (N of them) or `T...` (a list of types).
+"""
+
+
+def port(argument: Any) -> str:
+    if argument.type_list_attr:
+        return f"{argument.type_list_attr}..."
+    count = f"{argument.number_attr}*" if argument.number_attr else ""
+    return count + (argument.type_attr or "-")
+
+
+def line(op: Any) -> str:
+    ports = [*op.input_arg, *op.output_arg]
+    derived = {name for each in ports for name in (each.type_attr, each.number_attr, each.type_list_attr)}
+    fields = [
+        [op.name],
+        [port(each) for each in op.input_arg],
+        [f"{each.name}:{port(each)}" for each in op.output_arg],
+        [attr.name for attr in op.attr if attr.name not in derived],
+    ]
+    return "|".join(" ".join(field) for field in fields) + "\n"
+
+
+def main() -> None:
+    ops = filter(None, map(op_def_registry.get, sorted([*dir(tf.raw_ops), *FUSED])))
+    path = Path(__file__).parent.parent / "crates/formats/src/export/signatures.txt"
+    path.write_text(HEADER + "".join(map(line, ops)))
+
+
+if __name__ == "__main__":
+    main()
