@@ -59,6 +59,11 @@ impl Answers {
         found
     }
 
+    /// The same answers, to compare with a module whose files lie at `path`.
+    pub fn at(self, path: &Path) -> Answers {
+        Answers { path: path.to_owned(), ..self }
+    }
+
     fn record(&mut self, module: &Arc<Module>, index: usize) {
         let signature = &module.signatures()[index];
         let (before, mut failure) = (self.answers.len(), None);

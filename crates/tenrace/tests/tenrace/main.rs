@@ -4,6 +4,8 @@ mod api;
 #[cfg(feature = "cli")]
 mod cli;
 mod graphs;
+#[cfg(feature = "cli")]
+mod opt;
 mod tflite;
 
 const IRIS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/iris");
