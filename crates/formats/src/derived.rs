@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use tenrace_ir::{Attr, Attrs, Graph, Kind, NewOp, Op, Type};
+use tenrace_ir::{Attr, Attrs, Graph, Kind, NewOp, Op, Type, Value};
 
 pub use crate::graph::result_types;
 
@@ -19,11 +19,15 @@ enum Port {
     Listed(&'static str),
 }
 
+/// The operands, the results and the other attributes that TensorFlow declares for the `tf` op with this name.
+fn declared(op: &str) -> Option<[&'static str; 3]> {
+    static LINES: LazyLock<HashMap<&str, &str>> =
+        LazyLock::new(|| include_str!("signatures.txt").lines().filter_map(|line| line.split_once('|')).collect());
+    Vec::from_iter(LINES.get(op.strip_prefix("tf.")?)?.split('|')).try_into().ok()
+}
+
 /// The operands and results of the `tf` op with this name.
 fn ports(op: &str) -> Option<[Vec<Port>; 2]> {
-    static LINES: LazyLock<HashMap<&str, &str>> = LazyLock::new(|| {
-        include_str!("export/signatures.txt").lines().filter_map(|line| line.split_once('|')).collect()
-    });
     let port = |word: &'static str| {
         let word = word.rsplit(':').next().unwrap_or(word);
         match (word.split_once('*'), word.strip_suffix("...")) {
@@ -33,8 +37,22 @@ fn ports(op: &str) -> Option<[Vec<Port>; 2]> {
             _ => Port::One(word),
         }
     };
-    let mut sides = LINES.get(op.strip_prefix("tf.")?)?.split('|');
-    Some([(); 2].map(|()| sides.next().unwrap_or_default().split_whitespace().map(port).collect()))
+    let [operands, results, _] = declared(op)?;
+    Some([operands, results].map(|side| side.split_whitespace().map(port).collect()))
+}
+
+/// Whether TensorFlow declares the attribute `name` for `op`; `None` if it has no such op.
+pub(crate) fn has_attr(op: &str, name: &str) -> Option<bool> {
+    let words = declared(op)?.into_iter().flat_map(str::split_whitespace);
+    Some(words.flat_map(|word| word.rsplit(':').next().unwrap_or(word).split(['*', '.'])).any(|word| word == name))
+}
+
+/// For each of an op's `count` results, the name of its group and its place there. Empty if they are not known.
+pub(crate) fn result_ports(op: &str, attrs: &Attrs, count: usize) -> Vec<(&'static str, usize)> {
+    let (Some([_, results, _]), Some([_, ports])) = (declared(op), ports(op)) else { return Vec::new() };
+    let names = results.split(' ').filter_map(|port| Some(port.split_once(':')?.0));
+    let groups = names.zip(groups(&ports, count, attrs, "").unwrap_or_default());
+    groups.flat_map(|(name, range)| (0..range.len()).map(move |index| (name, index))).collect()
 }
 
 /// The places of each port's values among `count`, where the attributes settle them.
@@ -71,10 +89,19 @@ fn element(ty: &Type) -> Type {
 
 /// The attributes of a `tf` op with those that its types imply, and without MLIR's sizes of groups.
 pub fn attrs(graph: &Graph, op: Op) -> Attrs {
+    attrs_as(graph, op, graph.name(op), graph.operands(op), graph.results(op))
+}
+
+/// The same for an op that is to become the `tf` op `name`, with these operands and results.
+pub(crate) fn attrs_as(graph: &Graph, op: Op, name: &str, operands: &[Value], results: &[Value]) -> Attrs {
     let mut attrs = graph.attrs(op).clone();
-    let sides = [(graph.operands(op), "operandSegmentSizes"), (graph.results(op), "resultSegmentSizes")];
-    for (ports, (values, segments)) in ports(graph.name(op)).into_iter().flatten().zip(sides) {
+    let sides = [(operands, "operandSegmentSizes"), (results, "resultSegmentSizes")];
+    for (ports, (values, segments)) in ports(name).into_iter().flatten().zip(sides) {
         let types = Vec::from_iter(values.iter().map(|&value| element(graph.ty(value))));
+        // What an unknown op gives has no type, so only the attributes can say it.
+        if types.contains(&Type::Opaque("?".into())) {
+            continue;
+        }
         for (port, range) in ports.iter().zip(groups(&ports, values.len(), &attrs, segments).unwrap_or_default()) {
             // The result of an op that no table has is of no known type, so what the node said stands.
             if types[range.clone()].iter().any(|ty| crate::node::type_number(ty).is_none()) {

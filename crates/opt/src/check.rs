@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use tenrace_formats::arrays::numbers;
 use tenrace_ir::Graph;
-use tenrace_runtime::{Interrupt, Module, Options, Session, Signature};
+use tenrace_runtime::{Interrupt, Module, Options, Session, Signature, Spec};
 use tenrace_tensor::{DType, ErrorKind, Result, Tensor, bail, ensure};
 
 use crate::inputs::{TRIALS, Trial};
@@ -16,7 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(20);
 
 /// A call that succeeded, with the same outputs twice.
 struct Answer {
-    signature: String,
+    signature: Signature,
     trial: &'static Trial,
     inputs: Vec<Tensor>,
     outputs: Vec<Tensor>,
@@ -87,8 +87,8 @@ impl Answers {
         trial: &'static Trial,
         first: usize,
     ) -> Result<Option<Answer>> {
-        let Signature { name, inputs: specs, .. } = &module.signatures()[index];
-        let inputs = specs.iter().enumerate().map(|(place, spec)| trial.input(spec, place));
+        let signature = &module.signatures()[index];
+        let inputs = signature.inputs.iter().enumerate().map(|(place, spec)| trial.input(spec, place));
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
         if self.answers[first..].iter().any(|answer| answer.inputs == inputs) {
             return Ok(None);
@@ -98,7 +98,7 @@ impl Answers {
             let again = call(module, index, &inputs)?;
             ensure!(compare_all(&outputs, &again).is_ok(), "its answers are random");
         }
-        Ok(Some(Answer { signature: name.clone(), trial, inputs, outputs }))
+        Ok(Some(Answer { signature: signature.clone(), trial, inputs, outputs }))
     }
 
     /// Fails if `graph` gives another answer, or none, for a signature that still has the same inputs and outputs.
@@ -108,7 +108,8 @@ impl Answers {
             return Ok(verdict);
         }
         let module = load(graph, &self.path).map_err(|error| error.within("the module no longer runs"))?;
-        for Answer { signature: name, trial, inputs, outputs } in &self.answers {
+        for Answer { signature: old, trial, inputs, outputs } in &self.answers {
+            let name = &old.name;
             let same = |new: &Signature| {
                 new.name == *name && (new.inputs.len(), new.outputs.len()) == (inputs.len(), outputs.len())
             };
@@ -116,13 +117,21 @@ impl Answers {
                 verdict.skipped.push(format!("@{name}: it is gone, or has other inputs or outputs"));
                 continue;
             };
-            let compared = call(&module, index, inputs).and_then(|found| compare_all(outputs, &found));
+            let new = &module.signatures()[index];
+            let found = call(&module, index, &reordered(inputs, &old.inputs, &new.inputs));
+            let compared = found.and_then(|found| compare_all(outputs, &reordered(&found, &new.outputs, &old.outputs)));
             compared.map_err(|error| error.within(format_args!("@{name}, on {}", trial.name)))?;
             verdict.calls += 1;
         }
         verdict.skipped.dedup();
         Ok(verdict)
     }
+}
+
+/// `tensors` in the order of `to`, if it has the names of `from`; otherwise as they are.
+fn reordered(tensors: &[Tensor], from: &[Spec], to: &[Spec]) -> Vec<Tensor> {
+    let named = |spec: &Spec| Some(tensors[from.iter().position(|other| other.name == spec.name)?].clone());
+    to.iter().map(named).collect::<Option<_>>().unwrap_or_else(|| tensors.to_vec())
 }
 
 fn compare_all(expected: &[Tensor], found: &[Tensor]) -> Result<()> {

@@ -39,7 +39,7 @@ fn rules_rewrite_and_keep_the_answers() {
         ("(tf.LeakyRelu x) => x", "Mul LeakyRelu AddN Sub"),
         ("(tf.LeakyRelu x {alpha}) && alpha < 1 => (tf.Maximum x (tf.Mul x alpha))", "Mul Mul Maximum AddN Sub"),
         ("(tf.AddN x) => x\n(tf.AddN x rest...) => (tf.AddV2 x (tf.AddN rest))", "Mul LeakyRelu AddV2 AddV2 Sub"),
-        ("(tf.Sub|tf.AddV2 x y) && dtype(x) == F32 => (tf.AddN [x, (tf.Neg y)])", "Mul LeakyRelu AddN Neg AddN"),
+        ("(tf.Sub|tf.AddV2 x y) && dtype(x) == F32 => (tf.AddN x (tf.Neg y))", "Mul LeakyRelu AddN Neg AddN"),
         ("@inexact (tf.Sub x x) => (tf.ZerosLike x)", "Mul LeakyRelu AddN Sub"),
     ] {
         let graph = apply(rules).unwrap();
