@@ -3,7 +3,7 @@
 use tenrace_passes::{PIPELINE, Pass};
 use tenrace_tensor::{Result, bail, ensure};
 
-/// The name for all the passes that loading a model runs.
+/// The name for the passes that loading a model runs, but for those that make ops which TensorFlow lacks.
 const LOAD: &str = "tf-standard-pipeline";
 
 /// Every pass, in order of name.
@@ -32,9 +32,8 @@ pub fn flatten(pipeline: &str) -> Result<Vec<String>> {
             ',' | ')' if braces == 0 => {
                 match word.trim() {
                     "" => {}
-                    step if step.trim_end_matches("{}") == LOAD => {
-                        steps.extend(PIPELINE.iter().map(|&step| step.into()))
-                    }
+                    step if step.trim_end_matches("{}") == LOAD => steps
+                        .extend(PIPELINE.iter().filter(|step| !step.starts_with("tenrace-")).map(|&step| step.into())),
                     step => steps.push(step.to_owned()),
                 }
                 word.clear();

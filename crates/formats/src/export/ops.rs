@@ -28,6 +28,10 @@ pub fn describe(graph: &Graph, op: Op, operands: &[Value], results: &[Value]) ->
     ensure!(is_custom || derived::has_attr(name, "").is_some(), "TensorFlow has no such op");
     let mut all = derived::attrs_as(graph, op, name, operands, results);
     all.remove("callee").into_iter().for_each(|callee| all.set("f", callee));
+    // Without this, `tf.saved_model.load` gives each node a table of its own, whatever its shared name.
+    if name == "tf.HashTableV2" && all.get("shared_name").and_then(Attr::as_str).is_some_and(|name| !name.is_empty()) {
+        all.set("use_node_name_sharing", true);
+    }
     let is_kept = |key: &str| key == "device" || key.starts_with('_') || derived::has_attr(name, key) != Some(false);
     let kept = all.iter().filter(|&(key, attr)| is_kept(key) && *attr != Attr::Unit);
     let attrs = Attrs::from_iter(kept.map(|(key, attr)| (key.to_owned(), attr.clone())));

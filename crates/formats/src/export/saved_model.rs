@@ -12,10 +12,7 @@ use tenrace_tensor::{DType, Error, Result, Tensor, bail, ensure};
 use super::nodes::NodeList;
 use super::{Entry, dtype, element, graph_def, placeholder};
 use crate::proto::{self, AssetFileDef, CollectionDef, MetaGraphDef, SaverDef, SignatureDef, TensorInfo, VariableDef};
-use crate::saved_model::{FILE_NAMES, INIT_SIGNATURE};
-
-/// SaverDef's number for checkpoints that are an index and data files.
-const CHECKPOINT_V2: i32 = 2;
+use crate::saved_model::{FILE_NAMES, INIT_COLLECTIONS};
 
 struct Writer<'a> {
     graph: &'a Graph,
@@ -146,7 +143,6 @@ impl<'a> Writer<'a> {
             filename_tensor_name: format!("{}:0", inputs[0]),
             save_tensor_name: self.list.add("save/done", "Identity", &saved, &[("T", DType::String.into())])? + ":0",
             restore_op_name: self.list.add("save/restore_all", "NoOp", &assignments, &[])?,
-            version: CHECKPOINT_V2,
         });
         let bytes_list = Some(proto::collection_def::BytesList { value: variables });
         self.meta.collection_def.insert("variables".into(), CollectionDef { bytes_list, ..Default::default() });
@@ -181,9 +177,12 @@ impl<'a> Writer<'a> {
             let inputs = Vec::from_iter(bound.chain(previous));
             previous = Some(format!("^{}", self.call(function, &inputs)?));
         }
-        let name = self.list.add("init_all", "NoOp", previous.as_slice(), &[])?;
-        let outputs = [(INIT_SIGNATURE.to_owned(), TensorInfo { name, ..Default::default() })].into();
-        self.meta.signature_def.insert(INIT_SIGNATURE.to_owned(), SignatureDef { outputs, ..Default::default() });
+        if let Some(last) = previous {
+            let value = vec![self.list.add("init_all", "NoOp", &[last], &[])?];
+            let nodes =
+                CollectionDef { node_list: Some(proto::collection_def::NodeList { value }), ..Default::default() };
+            self.meta.collection_def.insert(INIT_COLLECTIONS[0].to_owned(), nodes);
+        }
         Ok(())
     }
 

@@ -17,9 +17,9 @@ use crate::proto::{self, AssetFileDef, GraphDef, MetaGraphDef, SavedModel, Tenso
 use crate::{ImportOptions, files, pbtxt};
 
 pub const FILE_NAMES: [&str; 2] = ["saved_model.pb", "saved_model.pbtxt"];
-pub const INIT_SIGNATURE: &str = "__saved_model_init_op";
+const INIT_SIGNATURE: &str = "__saved_model_init_op";
 /// The collections that name the nodes to run after loading. The first that a model has counts.
-const INIT_COLLECTIONS: [&str; 3] = ["saved_model_main_op", "legacy_init_op", "table_initializer"];
+pub const INIT_COLLECTIONS: [&str; 3] = ["saved_model_main_op", "legacy_init_op", "table_initializer"];
 
 /// The file of the SavedModel that `path` stands for: that file, or its folder.
 pub fn find(path: &Path) -> Option<PathBuf> {

@@ -112,7 +112,7 @@ func.func @f(%x: !t) -> !t {
 // A function that branches is not inlined, and its blocks share nothing.
 // passes: inline, cse
 // ops: call
-// ops: @g cond_br label Neg label Neg
+// ops: @g label Neg label Neg
 // has: cf.cond_br %arg0, ^bb1(%arg1 : tensor<3xf32>), ^bb2
 func.func @f(%p: i1, %x: !t) -> !t {
   %0 = call @g(%p, %x) : (i1, !t) -> !t

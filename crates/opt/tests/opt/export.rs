@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use tenrace_ir::Graph;
-use tenrace_opt::{Answers, Options, write_graph_def, write_saved_model};
-use tenrace_passes::{PIPELINE, run_named};
+use tenrace_opt::{Answers, Options, flatten, write_graph_def, write_saved_model};
+use tenrace_passes::run_named;
 
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(name)
@@ -22,10 +22,10 @@ fn assert_same(source: &Path, written: &Path) {
 #[test]
 fn saved_models_keep_variables_tables_assets_and_loops() {
     for name in ["../examples/iris", "formats/tests/fixtures/tf2", "formats/tests/fixtures/tf1"] {
-        for passes in [&[], PIPELINE] {
+        for passes in [Vec::new(), flatten("tf-standard-pipeline").unwrap()] {
             let (source, folder) = (fixture(name), tempfile::tempdir().unwrap());
             let mut graph = import(&source);
-            run_named(&mut graph, passes, &Options::default()).unwrap();
+            run_named(&mut graph, &Vec::from_iter(passes.iter().map(String::as_str)), &Options::default()).unwrap();
             write_saved_model(graph.clone(), &source, folder.path()).unwrap();
             assert_same(&source, folder.path());
             assert!(write_saved_model(graph, &source, folder.path()).unwrap_err().message.contains("not empty"));
