@@ -14,7 +14,7 @@ func.func @f(%x: tensor<64xf32>) -> tensor<64xf32> {{
   %0 = "tf.Neg"(%x) : (tensor<64xf32>) -> tensor<64xf32>
   %1 = "tf.Neg"(%0) : (tensor<64xf32>) -> tensor<64xf32>
   %2 = "tf.Exp"(%1) {{_note = "{MARKUP}"}} : (tensor<64xf32>) -> tensor<64xf32> loc("{MARKUP}")
-  %3 = "tf.Tanh"(%2) : (tensor<64xf32>) -> tensor<64xf32>
+  %3 = "tf.Tanh"(%2) : (tensor<64xf32>) -> tensor<64xf32> loc("{MARKUP}")
   return %3 : tensor<64xf32>
 }}
 """
@@ -69,3 +69,4 @@ def test_the_graph_shows_which_ops_share_a_kernel(show):
     step.click()
     assert [box.text for box in find("g.chosen text:first-of-type")] == ["tf.Exp · 0", "tf.Tanh · 0"]
     assert len(find("svg path")) == 1
+    assert len({title.get_attribute("textContent").split("(tf.")[0] for title in find("g title")}) == 2

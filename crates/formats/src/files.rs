@@ -54,11 +54,11 @@ pub fn map_weights(path: &Path) -> Result<Buffer> {
     Mapped::open(path).map(Buffer::mapped)
 }
 
-/// Text in UTF-8, or in what its byte-order mark says.
+/// Text in UTF-8, or in what its byte-order mark says, with `\n` for every end of a line.
 pub fn decode_text(bytes: &[u8]) -> Result<Cow<'_, str>> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     ensure!(!malformed, "it is not UTF-8 text; save it as that");
-    Ok(text)
+    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n").into() } else { text })
 }
 
 /// The text of a file, as for [`decode_text`].

@@ -35,6 +35,8 @@ pub struct Options {
     pub fast_math: bool,
     /// Runs the ops as they are written, with no pass that only makes them faster.
     pub as_written: bool,
+    /// Numbers the nodes that share a name, as those of different functions can, so that a profile tells them apart.
+    pub distinct_names: bool,
     /// Where each layer writes what it made. The default is `TENRACE_DUMP`.
     pub dump: Option<PathBuf>,
 }
@@ -50,6 +52,7 @@ impl Default for Options {
             no_fallback: false,
             fast_math: false,
             as_written: false,
+            distinct_names: false,
             dump: std::env::var_os("TENRACE_DUMP").filter(|folder| !folder.is_empty()).map(PathBuf::from),
         }
     }
@@ -73,7 +76,16 @@ impl Options {
             graph,
             if self.as_written { tenrace_passes::ESSENTIAL } else { tenrace_passes::PIPELINE },
             &tenrace_passes::Options { fast_math: self.fast_math, keep_large_weights: true, dump: self.dump.clone() },
-        )
+        )?;
+        if self.distinct_names {
+            let mut counts = BTreeMap::new();
+            for op in graph.walk(graph.top()) {
+                let Some(name) = graph.location(op) else { continue };
+                let count = *counts.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1_usize);
+                graph.set_location(op, Some(if count == 1 { name } else { format!("{name} #{count}").into() }));
+            }
+        }
+        Ok(())
     }
 }
 

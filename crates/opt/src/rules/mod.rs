@@ -55,8 +55,9 @@ impl Rules {
 
     pub fn parse(file: &str, text: &str, options: &Options) -> Result<Rules> {
         let plain = || tenrace_rules::expand(&table()?, &tenrace_rules::parse_rules(file, text)?);
-        let mut rules = Vec::new();
-        for rule in plain().map_err(Error::invalid)? {
+        let (written, mut rules) = (plain().map_err(Error::invalid)?, Vec::new());
+        ensure!(!written.is_empty(), "{file}: it holds no rule");
+        for rule in written {
             let tests = rule.conditions.iter().map(|(Condition::Test(expr) | Condition::Let(_, expr))| expr);
             let lets = rule.lets.iter().map(|(_, expr)| expr);
             tests.chain(lets).chain([&rule.result]).try_for_each(check_calls).map_err(|e| e.within(&rule.position))?;

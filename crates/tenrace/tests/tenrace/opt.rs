@@ -50,7 +50,9 @@ fn pieces_keep_their_lines_and_errors_can_be_expected() {
     let [_, error] = opt(1, &text, &["-split-input-file"]);
     assert!(error.contains(":11:") && error.contains("\"tf.Neg\"(%y)") && error.trim_end().ends_with('^'), "{error}");
     let verified = ["-split-input-file", "-verify-diagnostics"];
-    assert!(opt(0, &text, &verified)[0].contains("@f("));
+    for end in ["\n", "\r\n", "\r"] {
+        assert!(opt(0, &format!("\u{feff}// f\n{text}").replace('\n', end), &verified)[0].contains("@f("));
+    }
     assert!(opt(1, &text.replace("@+1", "@-1"), &verified)[1].contains("expected on line 9"));
     assert!(opt(1, &format!("// expected-error @below {{{{x}}}}\n{TWICE}"), &verified)[1].contains("did not occur"));
 }

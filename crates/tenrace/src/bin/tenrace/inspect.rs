@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use tenrace_formats::arrays::{self, Array};
-use tenrace_runtime::{Inspection, Module, Session, Signature, Survey};
+use tenrace_runtime::{Inspection, Module, Options, Session, Signature, Survey};
 use tenrace_tensor::{Result, Tensor, bail};
 
 use crate::arguments::ModelArguments;
@@ -34,7 +34,7 @@ const PROFILED_CALLS: usize = 7;
 
 impl Inspect {
     fn page(&self) -> Result<String> {
-        let session = Session::load(&self.model.model, &self.model.options())?;
+        let session = Session::load(&self.model.model, &Options { distinct_names: true, ..self.model.options() })?;
         let index = session.module().find(self.signature.as_deref())?;
         let signature = &session.module().signatures()[index];
         let inputs = match &self.inputs {
