@@ -183,6 +183,26 @@ impl Builder {
         self.push(Kind::AtomicAdd, None, &[at, value], &[width.bytes() as i64])
     }
 
+    /// As [`Builder::atomic_add`], with `and`.
+    pub fn atomic_and(&mut self, at: Value, value: Value, width: Width) -> Value {
+        self.push(Kind::AtomicAnd, None, &[at, value], &[width.bytes() as i64])
+    }
+
+    /// As [`Builder::atomic_add`], with `or`.
+    pub fn atomic_or(&mut self, at: Value, value: Value, width: Width) -> Value {
+        self.push(Kind::AtomicOr, None, &[at, value], &[width.bytes() as i64])
+    }
+
+    /// Stores `new` if memory holds the low bits of `expected`, and gives what was there as a zero-extended `I64`.
+    pub fn atomic_cas(&mut self, at: Value, expected: Value, new: Value, width: Width) -> Value {
+        self.push(Kind::AtomicCas, None, &[at, expected, new], &[width.bytes() as i64])
+    }
+
+    /// Tells the core that this thread is waiting for another.
+    pub fn pause(&mut self) {
+        self.push(Kind::Pause, None, &[], &[]);
+    }
+
     /// Calls a C function with at most six scalars, and gives its `I64` result.
     pub fn call(&mut self, callee: Value, args: &[Value]) -> Value {
         self.push(Kind::Call, None, &[&[callee], args].concat(), &[])
@@ -205,7 +225,7 @@ impl Builder {
             let enters = self.op(Kind::LtS, &[start, end]);
             (self.open_if(enters), carried.to_vec())
         });
-        let mut carried = self.pass(Kind::Loop, &[&[start], carried].concat());
+        let mut carried = self.open_repeat(&[&[start], carried].concat());
         Loop { index: carried.remove(0), carried, repeat: Some((end, step)), guard }
     }
 
@@ -216,11 +236,22 @@ impl Builder {
         let step = self.int(Ty::Ptr, step);
         let index = self.op(Kind::Add, &[open.index, step]);
         let again = self.op(Kind::LtS, &[index, end]);
-        self.push(Kind::Test, None, &[again], &[]);
-        let results = self.pass(Kind::Repeat, &[&[index], next].concat()).split_off(1);
+        let results = self.close_repeat(again, &[&[index], next].concat()).split_off(1);
         let Some((mut guard, untouched)) = open.guard else { return results };
         self.otherwise(&mut guard, &results);
         self.close_if(guard, &untouched)
+    }
+
+    /// Starts a loop that runs at least once, and gives the carried values as an iteration receives them.
+    pub fn open_repeat(&mut self, carried: &[Value]) -> Vec<Value> {
+        self.pass(Kind::Loop, carried)
+    }
+
+    /// Ends the body of [`Builder::open_repeat`]'s loop, which runs again with `next` if `again` holds. Gives the last
+    /// `next`.
+    pub fn close_repeat(&mut self, again: Value, next: &[Value]) -> Vec<Value> {
+        self.push(Kind::Test, None, &[again], &[]);
+        self.pass(Kind::Repeat, next)
     }
 
     /// Starts the arm that runs if `flag` holds.

@@ -115,14 +115,21 @@ impl Interpreter<'_> {
             Kind::LoadInt => self.read(at, attrs[1], attrs[2] != 0),
             Kind::Gather => self.read(at + value, 4, true),
             Kind::AtomicLoad => self.read(at, attrs[0], false),
-            Kind::AtomicAdd => {
+            kind @ (Kind::AtomicAdd | Kind::AtomicAnd | Kind::AtomicOr | Kind::AtomicCas) => {
                 let before = self.read(at, attrs[0], false)?;
-                self.write(at, attrs[0], before.wrapping_add(value)).and(Some(before))
+                let after = match kind {
+                    Kind::AtomicAdd => before.wrapping_add(value),
+                    Kind::AtomicAnd => before & value,
+                    Kind::AtomicOr => before | value,
+                    _ if before == extend(value, attrs[0], false) => self.lane(operands[2], 0),
+                    _ => before,
+                };
+                self.write(at, attrs[0], after).and(Some(before))
             }
             Kind::StoreInt | Kind::AtomicStore => self.write(at, attrs[0], value),
             Kind::Store => self.write(at + 4 * i, 4, value),
             Kind::StoreBytes => self.write(at + i, 1, value),
-            Kind::Prefetch => Some(0),
+            Kind::Prefetch | Kind::Pause => Some(0),
             _ => lane(function, op, |value| self.lane(value, i as usize)),
         }
     }

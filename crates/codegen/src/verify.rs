@@ -43,7 +43,10 @@ pub(crate) fn check_types(function: &Function, value: Value) -> Result<(), Strin
         Kind::LoadInt => matches!(inst.ty, I64 | Ptr),
         Kind::Load | Kind::LoadSplat => matches!(inst.ty, F32x | I32x),
         Kind::Gather => types[..] == [Ptr, I32x] && matches!(inst.ty, F32x | I32x),
-        Kind::StoreInt | Kind::AtomicStore | Kind::AtomicAdd => matches!(types[..], [Ptr, I64 | Ptr | Flag]),
+        Kind::StoreInt | Kind::AtomicStore | Kind::AtomicAdd | Kind::AtomicAnd | Kind::AtomicOr => {
+            matches!(types[..], [Ptr, I64 | Ptr | Flag])
+        }
+        Kind::AtomicCas => matches!(types[..], [Ptr, I64 | Ptr, I64 | Ptr]),
         Kind::Store => matches!(types[..], [Ptr, F32x | I32x]),
         Kind::StoreBytes => types[..] == [Ptr, I32x],
         _ => true,
