@@ -1,5 +1,6 @@
 //! Turns the op tables and rules into Rust.
 
+mod arm64;
 mod encodings;
 
 use tenrace_rules::{Result, Row, compile, read_table, write_output};
@@ -16,6 +17,7 @@ const TRAITS: &[&str] = &[
     "inline",
     "sinks",
     "code",
+    "a64",
     "avx2",
     "avx512",
     "early",
@@ -24,10 +26,12 @@ const TRAITS: &[&str] = &[
 ];
 
 fn main() -> Result<()> {
-    let table = read_table(&["ops/generic.ops", "ops/amd64.ops"])?;
+    let table = read_table(&["ops/generic.ops", "ops/amd64.ops", "ops/arm64.ops"])?;
     compile(&table, &["rules/generic.rules"], "simplify")?;
     compile(&table, &["rules/amd64.rules"], "select")?;
     write_output("amd64.rs", &(encodings::tables(&table, "avx2")? + &encodings::tables(&table, "avx512")?))?;
+    compile(&table, &["rules/arm64.rules"], "select_arm64")?;
+    write_output("arm64.rs", &arm64::tables(&table)?)?;
     let infos = table.rows.iter().map(info).collect::<Result<String>>()?;
     write_output("ops.rs", &format!("{}static INFOS: &[Info] = &[\n{infos}];\n", table.kind_enum()))
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use memmap2::{Mmap, MmapMut};
 
-use crate::{Error, Isa, amd64};
+use crate::{Error, Isa, amd64, arm64};
 
 /// What code must be aligned to, for its loops and constants to be aligned.
 pub(crate) const ALIGNMENT: usize = 64;
@@ -40,6 +40,7 @@ impl Code {
     pub fn disassemble(&self) -> String {
         match self.isa {
             Isa::Avx2 | Isa::Avx512 => amd64::disassemble(&self.bytes[..self.text_end]),
+            Isa::Arm64 => arm64::disassemble(&self.bytes[..self.text_end]),
         }
     }
 
@@ -47,6 +48,7 @@ impl Code {
     pub fn inner_loops(&self) -> Vec<LoopReport> {
         let report = match self.isa {
             Isa::Avx2 | Isa::Avx512 => amd64::report,
+            Isa::Arm64 => arm64::report,
         };
         self.inner_loops.iter().map(|range| report(&self.bytes[range.clone()])).collect()
     }
@@ -74,11 +76,26 @@ impl Executable {
         for (code, &entry) in codes.iter().zip(&entries) {
             memory[entry..][..code.bytes.len()].copy_from_slice(&code.bytes);
         }
-        Ok(Executable { memory: memory.make_exec().map_err(refused)?, entries })
+        let memory = memory.make_exec().map_err(refused)?;
+        #[cfg(all(target_arch = "aarch64", target_os = "linux"))]
+        flush_instruction_cache(&memory);
+        Ok(Executable { memory, entries })
     }
 
     /// The address of the function at `index`, valid while `self` lives.
     pub fn entry(&self, index: usize) -> *const u8 {
         self.memory[self.entries[index]..].as_ptr()
     }
+}
+
+/// On ARM, fetching instructions does not see what has only been written as data.
+#[cfg(all(target_arch = "aarch64", target_os = "linux"))]
+#[allow(unsafe_code)]
+fn flush_instruction_cache(code: &[u8]) {
+    unsafe extern "C" {
+        fn __clear_cache(start: *const u8, end: *const u8);
+    }
+    let range = code.as_ptr_range();
+    // SAFETY: the range is mapped and readable, and its contents do not change.
+    unsafe { __clear_cache(range.start, range.end) }
 }

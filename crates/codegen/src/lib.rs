@@ -5,6 +5,7 @@
 
 mod allocate;
 mod amd64;
+mod arm64;
 mod builder;
 mod code;
 mod evaluate;

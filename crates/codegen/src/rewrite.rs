@@ -76,9 +76,13 @@ impl<'a> Cx<'a> {
         Some(self.function[op].attrs[index])
     }
 
-    /// A tag names the instruction set that a rule is for.
+    /// A tag names the instruction set or the extension that a rule is for.
     pub fn allows(&self, tag: &str) -> bool {
-        tag == self.target.isa.name() || (tag == "dot_products" && self.target.dot_products)
+        match tag {
+            "dot_products" => self.target.dot_products,
+            "lse" => self.target.lse,
+            _ => tag == self.target.isa.name(),
+        }
     }
 
     pub fn make<const N: usize, const M: usize>(

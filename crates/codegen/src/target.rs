@@ -11,17 +11,20 @@ pub enum Isa {
     Avx2,
     /// The same, with AVX-512 F, BW, DQ and VL.
     Avx512,
+    /// 64-bit ARM with NEON.
+    Arm64,
 }
 
 impl Isa {
     /// Every instruction set, narrowest first.
-    pub const ALL: [Isa; 2] = [Isa::Avx2, Isa::Avx512];
+    pub const ALL: [Isa; 3] = [Isa::Arm64, Isa::Avx2, Isa::Avx512];
 
     /// The name, as `TENRACE_CPU` spells it.
     pub fn name(self) -> &'static str {
         match self {
             Isa::Avx2 => "avx2",
             Isa::Avx512 => "avx512",
+            Isa::Arm64 => "arm64",
         }
     }
 }
@@ -33,8 +36,10 @@ pub struct Target {
     /// The f32 lanes of a vector.
     pub lanes: usize,
     pub vector_registers: usize,
-    /// One instruction multiplies narrow integers and adds them to a lane: VNNI.
+    /// One instruction multiplies narrow integers and adds them to a lane: VNNI, or ARM's `sdot`.
     pub dot_products: bool,
+    /// ARM's Large System Extensions, with which an atomic update is one instruction and not a loop.
+    pub lse: bool,
     /// Bytes of first-level data cache for each core.
     pub l1: usize,
     /// Bytes of second-level cache for each core.
@@ -42,16 +47,14 @@ pub struct Target {
 }
 
 impl Target {
-    /// A typical machine with this instruction set. Its code need not run here.
+    /// A typical machine with this instruction set and none of its extensions. Its code need not run here.
     pub fn new(isa: Isa) -> Target {
-        match isa {
-            Isa::Avx2 => {
-                Target { isa, lanes: 8, vector_registers: 16, dot_products: false, l1: 32 << 10, l2: 512 << 10 }
-            }
-            Isa::Avx512 => {
-                Target { isa, lanes: 16, vector_registers: 32, dot_products: false, l1: 32 << 10, l2: 1 << 20 }
-            }
-        }
+        let (lanes, vector_registers, l2) = match isa {
+            Isa::Avx2 => (8, 16, 512 << 10),
+            Isa::Avx512 => (16, 32, 1 << 20),
+            Isa::Arm64 => (4, 32, 512 << 10),
+        };
+        Target { isa, lanes, vector_registers, dot_products: false, lse: false, l1: 32 << 10, l2 }
     }
 
     /// The widest target that runs here and that `TENRACE_CPU` allows, or `None` if there is no such back end.
@@ -68,13 +71,24 @@ impl Target {
 
     /// Whether code for this target runs here.
     pub fn runs_on_host(&self) -> bool {
-        Target::all_on_host().iter().any(|host| host.isa == self.isa && (host.dot_products || !self.dot_products))
+        let covers = |host: &Target| host.dot_products >= self.dot_products && host.lse >= self.lse;
+        Target::all_on_host().iter().any(|host| host.isa == self.isa && covers(host))
+    }
+
+    /// Whether the target has `Kind::DotSignedQuads`, which is then cheaper than `Kind::DotQuads`.
+    pub fn signed_dot_products(&self) -> bool {
+        self.dot_products && self.isa == Isa::Arm64
+    }
+
+    /// Whether a `Permute` that fills a vector with one lane costs nothing as a factor of a multiply-add.
+    pub fn multiplies_by_lane(&self) -> bool {
+        self.isa == Isa::Arm64
     }
 
     /// The size of a `Ty::Ptr`.
     pub fn pointer_bytes(&self) -> usize {
         match self.isa {
-            Isa::Avx2 | Isa::Avx512 => 8,
+            Isa::Avx2 | Isa::Avx512 | Isa::Arm64 => 8,
         }
     }
 }
@@ -85,7 +99,7 @@ fn widest(targets: Vec<Target>, setting: &str) -> Result<Option<Target>, Error> 
         ("", _) => usize::MAX,
         ("none", _) => 0,
         _ => {
-            return Err(Error::new(format!("TENRACE_CPU is `{setting}`; set it to avx2, avx512 or none, or unset it")));
+            return Err(Error::new(format!("TENRACE_CPU is `{setting}`; set it to avx2, avx512, arm64 or none, or unset it")));
         }
     };
     Ok(targets.into_iter().rfind(|target| target.lanes <= most_lanes))
@@ -114,7 +128,14 @@ fn detect() -> Vec<Target> {
     typical.map(|t| Target { l1: data_bytes(1).unwrap_or(t.l1), l2: data_bytes(2).unwrap_or(t.l2), ..t }).collect()
 }
 
-#[cfg(not(all(target_arch = "x86_64", unix)))]
+#[cfg(all(target_arch = "aarch64", target_os = "linux"))]
+fn detect() -> Vec<Target> {
+    use std::arch::is_aarch64_feature_detected as has;
+
+    vec![Target { dot_products: has!("dotprod"), lse: has!("lse"), ..Target::new(Isa::Arm64) }]
+}
+
+#[cfg(not(any(all(target_arch = "x86_64", unix), all(target_arch = "aarch64", target_os = "linux"))))]
 fn detect() -> Vec<Target> {
     Vec::new()
 }
@@ -131,6 +152,7 @@ mod tests {
         assert_eq!(pick(&Isa::ALL, ""), Ok(Some(Isa::Avx512)));
         assert_eq!(pick(&Isa::ALL, "avx2"), Ok(Some(Isa::Avx2)));
         assert_eq!(pick(&[Isa::Avx2], "avx512"), Ok(Some(Isa::Avx2)));
+        assert_eq!(pick(&[Isa::Arm64], "arm64"), Ok(Some(Isa::Arm64)));
         assert_eq!(pick(&Isa::ALL, "none"), Ok(None));
         assert!(pick(&[], "sse").unwrap_err().to_string().contains("`sse`"));
     }

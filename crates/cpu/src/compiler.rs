@@ -81,7 +81,8 @@ impl Compiler {
     }
 
     pub fn describe_target(&self) -> String {
-        self.target.isa.name().to_owned() + if self.target.dot_products { " with VNNI" } else { "" }
+        let extension = if self.target.signed_dot_products() { " with dot products" } else { " with VNNI" };
+        self.target.isa.name().to_owned() + if self.target.dot_products { extension } else { "" }
     }
 
     pub fn compile(&self, program: &Program) -> Result<Plan> {

@@ -30,6 +30,8 @@ pub enum Products {
     Pairs,
     /// The first factor is four uint8 and the second four int8, and their four products are added.
     Quads,
+    /// The same, with four int8 in both factors.
+    SignedQuads,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -116,7 +116,7 @@ pub(super) struct Instruction<'a> {
 fn templates(isa: Isa, kind: Kind) -> &'static [&'static [Template]] {
     match isa {
         Isa::Avx2 => AVX2_TEMPLATES[kind as usize],
-        Isa::Avx512 => AVX512_TEMPLATES[kind as usize],
+        _ => AVX512_TEMPLATES[kind as usize],
     }
 }
 
@@ -169,7 +169,7 @@ impl Instruction<'_> {
         match (template.scheme, isa) {
             (Scheme::Vex(length), _) => vex(length),
             (Scheme::Vector(length), Isa::Avx2) => vex(length.unwrap_or(1)),
-            (Scheme::Vector(length), Isa::Avx512) => {
+            (Scheme::Vector(length), _) => {
                 let length = length.unwrap_or(2);
                 let options = u8::from(template.zeroing) << 7 | length << 5 | u8::from(broadcast) << 4;
                 out.extend([

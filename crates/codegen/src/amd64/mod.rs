@@ -44,7 +44,7 @@ fn machine(isa: Isa) -> Machine {
     // `k0` cannot act as a mask.
     let (vectors, masks, mask_class, needs) = match isa {
         Isa::Avx2 => (0xffff, 0, Class::Vector, AVX2_NEEDS),
-        Isa::Avx512 => (0xffff_ffff, 0xfe, Class::Predicate, AVX512_NEEDS),
+        _ => (0xffff_ffff, 0xfe, Class::Predicate, AVX512_NEEDS),
     };
     Machine {
         registers: [0xffff & !(1 << RSP), vectors << FIRST_VECTOR, masks << FIRST_MASK],

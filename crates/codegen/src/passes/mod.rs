@@ -6,7 +6,7 @@ mod rules;
 mod share;
 
 use crate::verify::verify;
-use crate::{Code, Error, Function, Isa, Target, amd64};
+use crate::{Code, Error, Function, Isa, Target, amd64, arm64};
 
 struct Pass {
     name: &'static str,
@@ -32,6 +32,7 @@ const PASSES: &[Pass] = &[
 fn lower(function: &mut Function, target: &Target) {
     match target.isa {
         Isa::Avx2 | Isa::Avx512 => rules::lower(function, target, amd64::select),
+        Isa::Arm64 => rules::lower(function, target, arm64::select),
     }
 }
 
@@ -55,6 +56,7 @@ pub fn compile(mut function: Function, target: &Target, mut dump: Option<Dump>) 
     }
     let code = match target.isa {
         Isa::Avx2 | Isa::Avx512 => amd64::generate(&function, target)?,
+        Isa::Arm64 => arm64::generate(&function)?,
     };
     report("assembly", &|| code.disassemble());
     Ok(code)

@@ -4,7 +4,7 @@ use tenrace_codegen::Kind::*;
 use tenrace_codegen::Ty::*;
 use tenrace_codegen::{Builder, Function, Isa, Kind, LoopReport, Target, Value, compile};
 
-use crate::run::{agree, targets};
+use crate::run::{agree, is_x86, targets};
 
 fn with(b: &mut Builder, kind: Kind, value: Value, n: usize) -> Value {
     let n = b.int(Ptr, n as i64);
@@ -105,7 +105,7 @@ fn polynomials(target: &Target, inputs: usize, degree: usize) -> Function {
 
 #[test]
 fn constants_beyond_the_registers_cost_no_instructions() {
-    for target in targets() {
+    for target in targets().filter(is_x86) {
         let [report] = check(polynomials(&target, 4, 50), &target, &[48, 256])[..] else { panic!("one inner loop") };
         // The first multiply-add has no operand that it may overwrite, so it may copy one.
         assert!(report.multiply_adds == 200 && report.stack_accesses == 0 && report.moves <= 1, "{report:?}");

@@ -99,7 +99,10 @@ fn products_of_narrow_integers_do_not_saturate() {
             b.load(I32x, at, target.lanes, false)
         });
         let sum = b.op(if target.dot_products { DotQuads } else { DotPairs }, &[x, y, sum]);
-        let sum = b.op(DotPairs, &[x, y, sum]);
+        let mut sum = b.op(DotPairs, &[x, y, sum]);
+        if target.signed_dot_products() {
+            sum = b.op(DotSignedQuads, &[x, y, sum]);
+        }
         let shuffled = b.op(Permute, &[y, sum]);
         b.store(b.param(0), shuffled, target.lanes);
         let zero = b.int(I64, 0);
@@ -108,5 +111,28 @@ fn products_of_narrow_integers_do_not_saturate() {
             let mut memory: Vec<u8> = (0..192).map(|_| [0, 0x7f, 0x80, 0xff, rng.u8(..)][rng.usize(..5)]).collect();
             agree(&function, &target, &mut memory, &[]);
         }
+    }
+}
+
+#[test]
+fn any_lane_can_be_a_factor() {
+    for (target, lane) in targets().flat_map(|target| [0, 1, 2, 3, 6].map(|lane| (target.clone(), lane))) {
+        let mut b = Builder::new("by_lane", &target, &[Ptr]);
+        let [first, second] = [0, 64].map(|offset| {
+            let offset = b.int(Ptr, offset);
+            b.op(Add, &[b.param(0), offset])
+        });
+        let (words, floats) = (b.load(I32x, first, target.lanes, false), b.load(F32x, second, target.lanes, false));
+        let (lane, backwards) = (b.int(I32x, lane), b.lane_constants(&Vec::from_iter((0..target.lanes as i32).rev())));
+        let (element, mut reversed) = (b.op(Permute, &[lane, words]), b.op(Permute, &[backwards, words]));
+        let factor = b.cast(F32x, element);
+        let sum = b.op(Fma, &[floats, factor, floats]);
+        if target.signed_dot_products() {
+            reversed = b.op(DotSignedQuads, &[words, element, reversed]);
+        }
+        b.store(first, reversed, target.lanes);
+        b.store(second, sum, target.lanes);
+        let (zero, mut memory) = (b.int(I64, 0), Vec::from_iter((0..32).flat_map(|n| (n as f32 / 7.0).to_le_bytes())));
+        agree(&b.finish(Some(zero)), &target, &mut memory, &[]);
     }
 }

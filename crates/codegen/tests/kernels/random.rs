@@ -283,7 +283,7 @@ fn machine_code_agrees_with_the_interpreter() {
         agree_with(&function, &code, &target, &mut memory, &args);
         if seed < 200 {
             let mut note = |pass: &str, text: String| {
-                let words = text.split([' ', '(', '\n']).filter(|word| pass == "sink" && word.starts_with("x86."));
+                let words = text.split([' ', '(', '\n']).filter(|word| pass == "sink" && word.contains('.'));
                 selected.extend(words.map(str::to_owned));
             };
             assert_eq!(compile(function, &target, Some(&mut note)).unwrap(), code, "seed {seed} compiles in two ways");
@@ -305,5 +305,11 @@ fn machine_code_agrees_with_the_interpreter() {
             X86Kmov,
             X86Kstore
         ]
+    );
+    let machine_ops = Kind::ALL.iter().filter(|kind| kind.name().starts_with("a64."));
+    let unselected = Vec::from_iter(machine_ops.map(|kind| &kind.name()[4..]).filter(|name| !selected.contains(&format!("a64.{name}"))));
+    assert_eq!(
+        unselected.join(" "),
+        "mov movz movn movk vmov vzero load_low_bytes store_low_bytes fmla_lane sdot_lane sdot tbl"
     );
 }

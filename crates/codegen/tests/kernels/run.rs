@@ -3,8 +3,14 @@
 
 use tenrace_codegen::{Code, Executable, Function, Isa, Target, compile, interpret};
 
+/// Each instruction set without its extensions, and ARM with them too.
 pub fn targets() -> impl Iterator<Item = Target> {
-    Isa::ALL.into_iter().map(Target::new)
+    let extended = Target { dot_products: true, lse: true, ..Target::new(Isa::Arm64) };
+    [Isa::Avx2, Isa::Avx512, Isa::Arm64].into_iter().map(Target::new).chain([extended])
+}
+
+pub fn is_x86(target: &Target) -> bool {
+    matches!(target.isa, Isa::Avx2 | Isa::Avx512)
 }
 
 /// The one function that test kernels call.
@@ -39,8 +45,10 @@ pub fn agree_with(function: &Function, code: &Code, target: &Target, memory: &mu
             target.isa,
         );
     };
-    // SAFETY: the interpreter has just shown that the function stays inside `memory`.
-    check("emulated", &|args| unsafe { tenrace_emulator::run(code.bytes(), &args) });
+    if is_x86(target) {
+        // SAFETY: the interpreter has just shown that the function stays inside `memory`.
+        check("emulated", &|args| unsafe { tenrace_emulator::run(code.bytes(), &args) });
+    }
     if target.runs_on_host() {
         check("native", &|args| native(&Executable::new(&[code]).unwrap(), args));
     }

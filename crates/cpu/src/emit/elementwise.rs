@@ -75,6 +75,7 @@ pub fn multiply_add<'a>(products: Products, a: Pack<'a>, b: Pack<'a>, sum: Pack<
         Products::Floats => Kind::Fma,
         Products::Pairs => Kind::DotPairs,
         Products::Quads => Kind::DotQuads,
+        Products::SignedQuads => Kind::DotSignedQuads,
     };
     Pack::apply(kind, [a, b, sum])
 }

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use tenrace_codegen::{Kind, Target};
+use tenrace_codegen::{Kind, Target, Ty};
 
 use super::elementwise::{constant, multiply_add, register_type};
 use super::pack::{MOST_MEMBERS, Pack};
@@ -375,14 +375,19 @@ impl<'a> Tile<'a, '_> {
         {
             return self.counted(dim + 1, count * extents[dim + 1], cursor, sums);
         }
-        let per_step = cursor.rows.len() * self.vectors;
+        let (per_step, by_lane) = (cursor.rows.len() * self.vectors, innermost && self.tiler.tiling.by_lane);
+        let together = if by_lane && steps[0] == WORD { code.lanes } else { 1 };
         let unroll = match innermost {
             true if count * per_step <= WRITTEN_OUT => count,
+            true if by_lane => code.lanes,
             true => ROUND.div_ceil(per_step).min(8).next_power_of_two(),
             false => 1,
         };
         let run = |cursor: &Cursor<'a>, count: usize, sums| {
-            (0..count).fold(sums, |sums, step| self.reduce(dim + 1, &cursor.moved(steps, step), sums))
+            (0..count).step_by(together).fold(sums, |sums, step| match by_lane {
+                true => self.multiply_by_lanes(&cursor.moved(steps, step), together.min(count - step), steps[1], sums),
+                false => self.reduce(dim + 1, &cursor.moved(steps, step), sums),
+            })
         };
         let rounds = if count / unroll > 1 { count / unroll } else { 0 };
         if rounds > 0 {
@@ -400,6 +405,31 @@ impl<'a> Tile<'a, '_> {
             sums.drain(..pointers.len());
         }
         run(&cursor.moved(steps, rounds * unroll), count - rounds * unroll, sums)
+    }
+
+    /// `count` steps whose left elements are neighbours, so that one load serves each row. The right factor moves by
+    /// `step` bytes, and passes through two registers.
+    fn multiply_by_lanes(&self, cursor: &Cursor<'a>, count: usize, step: i64, mut sums: Vec<Pack<'a>>) -> Vec<Pack<'a>> {
+        let Tiler { scope, tiling, left, rows, .. } = *self.tiler;
+        let ty = register_type(scope.nest.exprs[tiling.left].dtype);
+        let start = |row: usize| cursor.left.plus(row as i64 * left.at.steps[rows] * WORD);
+        let lefts = Vec::from_iter(cursor.rows.clone().map(|row| start(row).map(|b, at| b.load(Ty::I32x, at, count, false))));
+        let places = Vec::from_iter((0..count).flat_map(|lane| (0..self.vectors).map(move |index| (lane, index))));
+        for pair in places.chunks(2) {
+            let load = |&(lane, index): &(usize, usize)| self.vector(cursor.right.plus(lane as i64 * step), index, tiling.padded);
+            for (&(lane, index), right) in pair.iter().zip(Vec::from_iter(pair.iter().map(load))) {
+                for (row, words) in cursor.rows.clone().zip(&lefts) {
+                    let element = words.map(|b, words| {
+                        let lane = b.int(Ty::I32x, lane as i64);
+                        let element = b.op(Kind::Permute, &[lane, words]);
+                        b.cast(ty, element)
+                    });
+                    let sum = &mut sums[row * self.vectors + index];
+                    *sum = multiply_add(scope.nest.products, element, right, *sum);
+                }
+            }
+        }
+        sums
     }
 
     /// One step: each row's element, or vector, times one row of the right factor.
@@ -435,3 +465,6 @@ impl<'a> Cursor<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

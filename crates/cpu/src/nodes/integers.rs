@@ -219,11 +219,16 @@ impl Converter<'_> {
         let mut bound = low.abs().max(high.abs()).saturating_mul(limits(dtype).1 + 1).saturating_mul(depth);
         let within = |wider: DType| limits(wider).0 <= limits(dtype).0 && limits(dtype).1 <= limits(wider).1;
         let groups_of = |size: usize| channels.inputs.is_multiple_of(size) && channels.outputs > 1;
-        // Padding takes no part, so the shift to unsigned bytes could not be undone at the borders.
-        let bytes =
-            self.target.dot_products && high - low < 256 && within(DType::I8) && !slides.iter().any(Slide::is_padded);
+        let (quads, byte) = match self.target.signed_dot_products() {
+            true => (Products::SignedQuads, DType::I8),
+            false => (Products::Quads, DType::U8),
+        };
+        // Padding takes no part, so a shift into the range of a byte could not be undone at the borders.
+        let shift = if small.fits(limits(byte)) { 0 } else { low - limits(byte).0 };
+        let undoable = shift == 0 || !slides.iter().any(Slide::is_padded);
+        let bytes = self.target.dot_products && high - low < 256 && within(DType::I8) && undoable;
         let (products, operand, size) = if bytes && groups_of(4) {
-            (Products::Quads, self.spell(Small { offset: small.offset - low, ..small }, DType::U8), 4)
+            (quads, self.spell(Small { offset: small.offset - shift, ..small }, byte), 4)
         } else if small.fits(limits(DType::I16)) && within(DType::I16) && groups_of(2) {
             (Products::Pairs, if self.dtype(x) == DType::I16 { x } else { self.spell(small, DType::I16) }, 2)
         } else {
@@ -253,9 +258,9 @@ impl Converter<'_> {
             debug_assert_eq!(fold.combine, Combine::Add);
             fold.products = products;
         }
-        if products == Products::Quads && low != 0 {
+        if products == quads && shift != 0 {
             let shifts: Vec<i32> =
-                weights.column_sums(|weight| weight)?.into_iter().map(|sum| (sum * low) as i32).collect();
+                weights.column_sums(|weight| weight)?.into_iter().map(|sum| (sum * shift) as i32).collect();
             let (shifts, rows) = (self.constant(Tensor::vector(&shifts)), self.nodes.list[sum].count / columns);
             let shifts = self.view(shifts, 0, &[rows, columns], &[0, 1]);
             sum = self.map(Prim::Add, &[sum, shifts]);

@@ -17,6 +17,8 @@ pub struct Tiling {
     pub lanewise: bool,
     /// It is lanewise on floats, and the innermost loop is a few taps, whose weights fit in registers. A tile is one vector wide.
     pub slides: bool,
+    /// Each row's left elements are loaded a vector at a time, and multiply from their lanes.
+    pub by_lane: bool,
     /// The most rows of a tile.
     pub height: usize,
     /// The vectors of a tile's row. The columns of one tile are a panel.
@@ -100,15 +102,16 @@ pub fn choose(nest: &Nest, target: &Target, open: bool) -> Option<(Nest, Tiling)
     model.extents[0] = bound.map_or(nest.extents[0], |_| 840);
     let taps = nest.extents[nest.extents.len() - 1];
     let slides = lanewise && nest.products == Products::Floats && taps <= MOST_TAPS;
+    let by_lane = target.multiplies_by_lane() && !lanewise && nest.products != Products::Pairs;
     let (height, vectors) = if slides {
         (model.extents[nest.kept - 2].min(target.vector_registers - taps - 1).min(MOST_SLIDING_ROWS), 1)
     } else {
-        best_tile(&model, lanewise, target)
+        best_tile(&model, lanewise, by_lane, target)
     };
     model.extents[0] = bound.unwrap_or(nest.extents[0]);
     let panel_step = (vectors * target.lanes) as i64;
     let panels_per_task = panels_per_task(&model, right, height, vectors * target.lanes, target);
-    Some((nest, Tiling { left, right, lanewise, slides, height, vectors, panel_step, padded: false, panels_per_task }))
+    Some((nest, Tiling { left, right, lanewise, slides, by_lane, height, vectors, panel_step, padded: false, panels_per_task }))
 }
 
 /// Gives a guard without taps a loop of one, and says whether the guards then have the form that tiles need.
@@ -140,12 +143,16 @@ pub fn heights(rows: usize, most: usize) -> [(usize, usize); 2] {
     [(rows / tiles + 1, rows % tiles), (rows / tiles, tiles - rows % tiles)]
 }
 
-fn best_tile(nest: &Nest, lanewise: bool, target: &Target) -> (usize, usize) {
+fn best_tile(nest: &Nest, lanewise: bool, by_lane: bool, target: &Target) -> (usize, usize) {
     let (rows, columns) = (nest.extents[nest.kept - 2], nest.extents[nest.kept - 1].div_ceil(target.lanes));
     // The cycles of one step of the reduced loops. Among equals, fewer loads and fewer tiles win.
     let cycles = |height: usize, vectors: usize| {
-        let (sums, loads) =
-            ((height * vectors) as f64, (vectors + if lanewise { height * vectors } else { height }) as f64);
+        let left_loads = match (lanewise, by_lane) {
+            (true, _) => (height * vectors) as f64,
+            (_, true) => height as f64 / 2.0,
+            _ => height as f64,
+        };
+        let (sums, loads) = ((height * vectors) as f64, vectors as f64 + left_loads);
         (sums / FMA_PORTS).max(loads / LOAD_PORTS).max(FMA_LATENCY * 1.1) + 0.05 * loads + 0.05 * vectors as f64 + 0.1
     };
     let cost = |&(most, vectors): &(usize, usize)| -> f64 {
@@ -155,7 +162,15 @@ fn best_tile(nest: &Nest, lanewise: bool, target: &Target) -> (usize, usize) {
     };
     // Beside the sums, registers hold one row of the right factor, unless a single row uses it, and one left element.
     let fits = |&(height, vectors): &(usize, usize)| {
-        let product = usize::from(nest.products == Products::Pairs && !target.dot_products);
+        if by_lane {
+            // Here they hold a vector for each row, and two of the right factor.
+            return height * vectors + height + 2 <= target.vector_registers;
+        }
+        let product = match nest.products {
+            Products::Pairs if target.multiplies_by_lane() => 2,
+            Products::Pairs => usize::from(!target.dot_products),
+            _ => 0,
+        };
         height * vectors + product + if height > 1 { vectors } else { 1 } < target.vector_registers
     };
     let shapes =

@@ -1,4 +1,4 @@
-//! Generated code against the interpreter, at every vector width: natively where the host has it, emulated otherwise.
+//! Generated code against the interpreter, for each target of the host's kind: natively if it can be, emulated otherwise.
 
 mod chains;
 mod graphs;
@@ -17,12 +17,19 @@ use tenrace_pool::Pool;
 use tenrace_tensor::{DType, Tensor};
 
 /// With a small `l2`, small tensors are blocked and pipelined as large ones are.
-fn compiler(isa: Isa, l2: usize) -> Compiler {
-    // Of the two widths, one has instructions for narrow products and one does not.
-    let target = Target { l2, dot_products: isa == Isa::Avx512, ..Target::new(isa) };
+fn compiler(target: Target, l2: usize) -> Compiler {
+    let target = Target { l2, ..target };
     let emulator = (!target.runs_on_host()).then_some(tenrace_emulator::run as Emulator);
     let options = Options { no_fallback: true, ..Options::default() };
     Compiler::for_target(target, emulator, Arc::new(Pool::new(3)), options).unwrap()
+}
+
+/// One target with instructions for narrow products and one without, unless the host is an ARM that lacks them.
+fn targets() -> [Target; 2] {
+    match Target::all_on_host().pop().filter(|host| host.isa == Isa::Arm64) {
+        Some(host) => [Target::new(Isa::Arm64), host],
+        None => [Target::new(Isa::Avx2), Target { dot_products: true, ..Target::new(Isa::Avx512) }],
+    }
 }
 
 fn compilers() -> [Compiler; 2] {
@@ -30,7 +37,7 @@ fn compilers() -> [Compiler; 2] {
 }
 
 fn with_cache(l2: usize) -> [Compiler; 2] {
-    [Isa::Avx2, Isa::Avx512].map(|isa| compiler(isa, l2))
+    targets().map(|target| compiler(target, l2))
 }
 
 /// Runs `case` on each seed below `count`, or below `TENRACE_SEEDS` for a longer hunt.
