@@ -23,7 +23,7 @@ struct Inliner {
 }
 
 /// Inlines every call, and removes the private functions that nothing needs any more. Then canonicalises, unless
-/// `default-pipeline` is empty or `flatten` is set.
+/// `default-pipeline` is empty or `flatten` is set. Recursive calls stay, and with `flatten` are an error.
 ///
 /// Calls are expanded from the top down, so that each op of the outcome is copied once however deep the calls go.
 pub(crate) fn run(graph: &mut Graph, settings: &Settings) -> Result<()> {
@@ -43,6 +43,10 @@ pub(crate) fn run(graph: &mut Graph, settings: &Settings) -> Result<()> {
         let objects = || flag(graph, function, "tf._noinline") || is_duplicated && has_custom_state(graph, function);
         inliner.refused[function] = has_blocks(graph, function) || !inliner.flatten && objects();
         inliner.has_graph[function] = has_graph(graph, function);
+    }
+
+    if !inliner.flatten {
+        inliner.refuse_recursion(graph, &functions);
     }
 
     let mut needed = SecondaryMap::<Op, bool>::new();
@@ -86,12 +90,26 @@ impl Inliner {
         (!refused).then_some(callee)
     }
 
+    /// The functions that would be inlined into `function`.
+    fn called(&self, graph: &Graph, function: Op) -> Vec<Op> {
+        graph.walk(graph.body(function)).into_iter().filter_map(|op| self.callee(graph, op)).collect()
+    }
+
+    /// Keeps the calls of one function in each cycle.
+    fn refuse_recursion(&mut self, graph: &Graph, functions: &[Op]) {
+        let mut is_done = SecondaryMap::<Op, bool>::new();
+        for function in post_order(functions, |function| self.called(graph, function)) {
+            self.called(graph, function).into_iter().for_each(|callee| self.refused[callee] |= !is_done[callee]);
+            is_done[function] = true;
+        }
+    }
+
     /// Refuses recursion, and calls that multiply into more ops than memory should hold.
     fn check_growth(&self, graph: &Graph, roots: &[Op]) -> Result<()> {
-        let called = |function| graph.walk(graph.body(function)).into_iter().filter_map(|op| self.callee(graph, op));
+        let called = |function| self.called(graph, function);
         let mut sizes = SecondaryMap::<Op, Option<usize>>::new();
         let mut before = 0;
-        for function in post_order(roots, |function| called(function).collect()) {
+        for function in post_order(roots, called) {
             let mut size = graph.walk(graph.body(function)).len();
             before += size;
             for callee in called(function) {

@@ -45,6 +45,9 @@ fn assign(graph: &mut Graph, op: Op, format: &str) -> Option<()> {
     (old != format && is_planar && places.iter().all(|&place| operands.get(place).is_some_and(has_four_axes)))
         .then_some(())?;
     change_format(graph, op, back)?;
+    if graph.kind(op).info().attr("dilations").is_some() && graph.attrs(op).get("dilations").is_none() {
+        graph.attrs_mut(op).set("dilations", vec![1i64; 4]);
+    }
     if graph.kind(op).info().attr("explicit_paddings").is_some() && graph.attrs(op).get("explicit_paddings").is_none() {
         graph.attrs_mut(op).set("explicit_paddings", Vec::<i64>::new());
     }

@@ -23,6 +23,7 @@ mod registry;
 mod shapes;
 mod streams;
 mod symbols;
+mod trace;
 mod transposes;
 mod variables;
 
@@ -34,3 +35,4 @@ pub use order::{Resource, control_dependencies};
 pub use registry::{ESSENTIAL, ORDERING, PASSES, PIPELINE, Pass, rewrites};
 pub use shapes::infer_by_rule;
 pub use streams::{Stream, Streams, Task, estimated_cost};
+pub use trace::take_fired_rules;

@@ -42,10 +42,20 @@ fn role(graph: &Graph, op: Op) -> Option<Role> {
     })
 }
 
+/// Whether tf-opt moves a transpose across `op`. With `only-to-cancel`, every op that has a role is crossed.
+fn is_usually_crossed(graph: &Graph, op: Op) -> bool {
+    use Kind::*;
+    match graph.kind(op) {
+        TfAddV2 => graph.operands(op).iter().all(|&x| graph.constant(x).is_none() && graph.ty(x).dims() != Some(&[])),
+        kind => matches!(kind, TfRelu | TfTanh | TfPad | TfMean | TfMaxPool | TfFusedBatchNormV3),
+    }
+}
+
 pub(crate) fn run(graph: &mut Graph, settings: &Settings) -> Result<()> {
     let only_to_cancel = settings.is_set("only-to-cancel");
     let allowed = |graph: &Graph, op| {
         role(graph, op).filter(|&role| match role {
+            _ if !only_to_cancel && !is_usually_crossed(graph, op) => false,
             Role::Elementwise => true,
             _ if !settings.is_set("fold-transpose-in-ops") => false,
             // Kernels want their channels last, so no layer is turned the other way.
@@ -57,7 +67,9 @@ pub(crate) fn run(graph: &mut Graph, settings: &Settings) -> Result<()> {
         let ops = graph.walk(graph.body(function));
         if settings.get("direction") == "begin" {
             for &op in ops.iter().rev() {
-                hoist(graph, op, graph.body(function));
+                if !graph.is_erased(op) && allowed(graph, op).is_some() {
+                    hoist(graph, op, graph.body(function));
+                }
             }
             continue;
         }
@@ -73,12 +85,7 @@ pub(crate) fn run(graph: &mut Graph, settings: &Settings) -> Result<()> {
         for op in ops {
             match allowed(graph, op) {
                 Some(role) if pays[op] || !only_to_cancel => {
-                    // Sinking transposes a constant operand the other way, so that one must not be sunk in turn.
-                    let turns_constant = |graph: &Graph| {
-                        let mut sources = graph.operands(op).iter().filter_map(|&operand| transposed(graph, operand));
-                        sources.any(|(source, _)| graph.constant(source).is_some())
-                    };
-                    while sink(graph, op, role).is_some() && !only_to_cancel && !turns_constant(graph) {}
+                    while sink(graph, op, role).is_some() && !only_to_cancel {}
                 }
                 _ => cancel(graph, op),
             }

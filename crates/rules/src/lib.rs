@@ -90,6 +90,16 @@ pub fn compile(table: &Table, paths: &[impl AsRef<Path>], function: &str) -> Res
     write_output(&format!("{function}.rs"), &generate(table, &rules, function)?)
 }
 
+/// As [`compile`], where each rule that matches first calls the helper `fired` with its `file:line`.
+pub fn compile_traced(table: &Table, paths: &[impl AsRef<Path>], function: &str) -> Result<()> {
+    let mut rules = read_rules(paths)?;
+    for rule in &mut rules {
+        let call = ast::Expr::Call("fired".into(), vec![ast::Expr::Str(rule.position.to_string())]);
+        rule.lets.insert(0, ("fired".into(), call));
+    }
+    write_output(&format!("{function}.rs"), &generate(table, &rules, function)?)
+}
+
 /// For build scripts: writes `text` to the file `name` in `$OUT_DIR`.
 pub fn write_output(name: &str, text: &str) -> Result<()> {
     let path = PathBuf::from(std::env::var_os("OUT_DIR").unwrap_or_default()).join(name);

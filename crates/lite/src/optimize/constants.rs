@@ -1,6 +1,4 @@
-//! Reads, makes, folds and gathers the constants among builtins.
-
-use std::collections::HashMap;
+//! Reads, makes and folds the constants among builtins.
 
 use tenrace_ir::{Graph, Kind, NewOp, Op, Place, Type, Value};
 use tenrace_passes::Folder;
@@ -12,33 +10,6 @@ use crate::context::constant_op;
 
 /// Only a conversion reads and copies constants with more elements.
 pub(super) const LARGE: usize = 1 << 25;
-
-/// Constants are compared only if they have one type and this many of their first bytes agree.
-const HASHED_BYTES: usize = 256;
-
-/// Merges equal constants, and moves the others to the start of their region, where they do not split a pattern.
-pub(super) fn gather(graph: &mut Graph) {
-    let owners = graph.walk(graph.top()).into_iter().filter(|&op| graph.kind(op) != Kind::BuiltinModule);
-    for region in Vec::from_iter(owners.flat_map(|op| graph.regions(op)).copied()) {
-        let (mut seen, mut is_leading) = (HashMap::new(), true);
-        for op in Vec::from_iter(graph.ops(region)) {
-            let kind = graph.kind(op);
-            if !matches!(kind, Kind::ArithConstant | Kind::TflPseudoConst | Kind::TflNoValue | Kind::TfConst) {
-                is_leading = false;
-                continue;
-            }
-            let (ty, tensor) = (graph.result_type(op), graph.constant(graph.result(op)));
-            let bytes = tensor.map_or(&[][..], Tensor::bytes);
-            let is_comparable = tensor.is_some() || ty.is_none();
-            let first = *seen.entry((kind, ty, bytes[..bytes.len().min(HASHED_BYTES)].to_vec())).or_insert(op);
-            if first != op && is_comparable && graph.attrs(first) == graph.attrs(op) {
-                graph.replace(op, &[graph.result(first)]);
-            } else if !is_leading {
-                graph.move_to(op, Place::Start(region));
-            }
-        }
-    }
-}
 
 /// Folds a builtin that legalisation or a rule puts on constants, by way of the `tf` op that means the same.
 pub(super) fn fold(graph: &mut Graph, folder: &Folder, op: Op) -> Option<Vec<Value>> {

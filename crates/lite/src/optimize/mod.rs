@@ -19,7 +19,7 @@ use std::cell::Cell;
 use std::ops::{Deref, DerefMut};
 
 use tenrace_ir::{Graph, Kind, NewOp, Op, Type, Value};
-use tenrace_passes::{Folder, Replacement, Settings, rewrite_greedily};
+use tenrace_passes::{Folder, Replacement, Settings, gather_constants, rewrite_greedily};
 use tenrace_tensor::{Error, Result};
 
 pub(crate) use self::layers::Layer;
@@ -48,7 +48,7 @@ pub(crate) fn run(graph: &mut Graph, settings: &Settings) -> Result<()> {
             scales_dense_input: !settings.is_set("disable-fuse-mul-and-fc"),
         };
         for _ in 0..MAX_ROUNDS {
-            constants::gather(graph);
+            gather_constants(graph);
             let changed = Cell::new(false);
             let rules = |shared: &mut tenrace_passes::Cx, op| {
                 let found = optimize(&mut Cx { lite: crate::context::Cx::new(shared, None), mode }, op)?;

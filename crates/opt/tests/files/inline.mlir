@@ -78,7 +78,28 @@ func.func private @g(%x: !f) -> !f {
 }
 
 // -----
-// Recursion is refused.
+// A function that calls itself stays, and takes in the rest of its cycle.
+// passes: inline
+// ops: PartitionedCall
+// ops: @g Neg PartitionedCall
+// lacks: @h
+func.func @f(%x: !f) -> !f {
+  %y = "tf.PartitionedCall"(%x) {f = @g} : (!f) -> !f
+  return %y : !f
+}
+func.func private @g(%x: !f) -> !f {
+  %y = "tf.PartitionedCall"(%x) {f = @h} : (!f) -> !f
+  return %y : !f
+}
+func.func private @h(%x: !f) -> !f {
+  %0 = "tf.Neg"(%x) : (!f) -> !f
+  %y = "tf.PartitionedCall"(%0) {f = @g} : (!f) -> !f
+  return %y : !f
+}
+
+// -----
+// Recursion cannot be flattened.
+// passes: inline{flatten}
 // error: calls itself
 func.func @f(%x: !f) -> !f {
   %y = "tf.PartitionedCall"(%x) {f = @g} : (!f) -> !f

@@ -88,14 +88,14 @@ func.func @f(%x: tensor<2x2x2x2xf32>, %z: tensor<2xf32>) -> (!f, !f) {
 // -----
 // Towards the end, a transpose goes as far as it can.
 // passes: tf-move-transposes{direction=end}
-// ops: Exp MaxPool Transpose
+// ops: Tanh MaxPool Transpose
 // has: NCHW
 // same answers
 func.func @f(%x: tensor<1x4x5x2xf32>) -> !f {
   %to_nchw = "tf.Const"() {value = dense<[0, 3, 1, 2]> : tensor<4xi32>} : () -> tensor<4xi32>
   %to_nhwc = "tf.Const"() {value = dense<[0, 2, 3, 1]> : tensor<4xi32>} : () -> tensor<4xi32>
   %t = "tf.Transpose"(%x, %to_nhwc) : (tensor<1x4x5x2xf32>, tensor<4xi32>) -> !f
-  %e = "tf.Exp"(%t) : (!f) -> !f
+  %e = "tf.Tanh"(%t) : (!f) -> !f
   %p = "tf.MaxPool"(%e) {padding = "SAME", strides = [1, 1, 1, 1], ksize = [1, 2, 1, 1]} : (!f) -> !f
   return %p : !f
 }
@@ -103,14 +103,25 @@ func.func @f(%x: tensor<1x4x5x2xf32>) -> !f {
 // -----
 // And towards the beginning.
 // passes: tf-shape-inference{for-running}, tf-move-transposes
-// ops: Transpose Exp Mul
+// ops: Transpose Tanh Relu
 // same answers
 func.func @f(%x: tensor<1x4x5x2xf32>) -> !f {
   %to_nchw = "tf.Const"() {value = dense<[0, 3, 1, 2]> : tensor<4xi32>} : () -> tensor<4xi32>
   %to_nhwc = "tf.Const"() {value = dense<[0, 2, 3, 1]> : tensor<4xi32>} : () -> tensor<4xi32>
-  %e = "tf.Exp"(%x) : (tensor<1x4x5x2xf32>) -> !f
-  %two = "tf.Const"() {value = dense<2.0> : tensor<f32>} : () -> tensor<f32>
-  %m = "tf.Mul"(%e, %two) : (!f, tensor<f32>) -> !f
+  %e = "tf.Tanh"(%x) : (tensor<1x4x5x2xf32>) -> !f
+  %m = "tf.Relu"(%e) : (!f) -> !f
   %y = "tf.Transpose"(%m, %to_nchw) : (!f, tensor<4xi32>) -> !f
   return %y : !f
+}
+
+// -----
+// As in tf-opt, a transpose crosses neither a bias nor a product.
+// passes: tf-move-transposes{direction=end}
+// unchanged
+func.func @f(%x: tensor<1x4x5x2xf32>, %bias: tensor<2xf32>) -> (!f, !f) {
+  %to_nchw = "tf.Const"() {value = dense<[0, 3, 1, 2]> : tensor<4xi32>} : () -> tensor<4xi32>
+  %t = "tf.Transpose"(%x, %to_nchw) : (tensor<1x4x5x2xf32>, tensor<4xi32>) -> !f
+  %a = "tf.BiasAdd"(%t, %bias) {data_format = "NCHW"} : (!f, tensor<2xf32>) -> !f
+  %b = "tf.Mul"(%t, %t) : (!f, !f) -> !f
+  return %a, %b : !f, !f
 }

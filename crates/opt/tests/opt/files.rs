@@ -12,14 +12,18 @@
 //! | `// unchanged` | the module prints as before |
 //! | `// same answers` | each public function computes what it did, and at least one runs |
 //! | `// error: text` | the passes fail with this message |
+//!
+//! A run of all files also demands that every pass changes a module, and every rule fires, in a `same answers` case.
 
 use std::panic::catch_unwind;
 use std::path::Path;
 
 use tenrace_ir::{Graph, Kind, Op, Type, UNKNOWN};
 use tenrace_opt::{Answers, Step};
-use tenrace_passes::{Options, PIPELINE};
+use tenrace_passes::{Options, PIPELINE, take_fired_rules};
 use tenrace_text::{PrintOptions, parse, print, print_with};
+
+use crate::coverage::Coverage;
 
 pub fn op_names(graph: &Graph, function: Op) -> String {
     let shown = |&op: &Op| graph.kind(op) != Kind::TfConst && !graph.kind(op).info().terminator;
@@ -36,13 +40,16 @@ fn shape_text(ty: &Type) -> String {
     }
 }
 
-fn assert_same_answers(before: &Graph, after: &Graph) {
+/// Says whether every public function was compared.
+fn assert_same_answers(before: &Graph, after: &Graph) -> bool {
     let expected = Answers::of(before, Path::new("case"));
     let verdict = expected.compare(after).unwrap_or_else(|error| panic!("{error}\n{}", print(after)));
     assert!(verdict.calls > 0, "nothing ran: {:?}", verdict.skipped);
+    verdict.skipped.is_empty()
 }
 
-fn run_case(text: &str) {
+/// Gives the passes and rules whose work the case has tried against the interpreter.
+fn run_case(text: &str) -> Coverage {
     let comments = text.lines().filter_map(|line| line.trim().strip_prefix("// "));
     let directions =
         Vec::from_iter(comments.map(|line| line.split_once(':').map_or((line, ""), |(a, b)| (a, b.trim()))));
@@ -53,13 +60,18 @@ fn run_case(text: &str) {
     let before = parse("case", text).unwrap();
     let mut after = before.clone();
     let options = Options { fast_math: find("fast-math").is_some(), ..Options::default() };
+    let (mut tried, mut is_compared) = (Coverage::default(), false);
+    take_fired_rules();
     let outcome = passes.iter().try_for_each(|text| {
-        Step::parse(&tenrace_opt::passes(), text, &options)?.run(&mut after)?;
-        after.verify()
+        let (step, input) = (Step::parse(&tenrace_opt::passes(), text, &options)?, print(&after));
+        step.run(&mut after)?;
+        after.verify().map(|()| tried.passes.extend((print(&after) != input).then_some(step.pass.name)))
     });
+    tried.rules = take_fired_rules();
     if let Some(expected) = find("error") {
         let message = outcome.unwrap_err().message;
-        return assert!(message.contains(expected), "{message}");
+        assert!(message.contains(expected), "{message}");
+        return Coverage::default();
     }
     outcome.unwrap();
     let printed =
@@ -78,12 +90,13 @@ fn run_case(text: &str) {
             ("has", _) => assert!(printed.contains(value), "no {value} in {printed}"),
             ("lacks", _) => assert!(!printed.contains(value), "{value} in {printed}"),
             ("unchanged", _) => assert_eq!(print(&after), print(&before)),
-            ("same answers", _) => assert_same_answers(&before, &after),
+            ("same answers", _) => is_compared = assert_same_answers(&before, &after),
             _ => continue,
         }
         checks += 1;
     }
     assert!(checks > 0, "the case expects nothing");
+    if is_compared { tried } else { Coverage::default() }
 }
 
 #[test]
@@ -93,17 +106,22 @@ fn every_case_meets_its_expectations() {
     let topic = std::env::var("CASES").unwrap_or_default();
     paths.retain(|path| path.file_name().unwrap().to_string_lossy().starts_with(&topic));
     paths.sort();
-    let mut failed = Vec::new();
+    let (mut failed, mut coverage) = (Vec::new(), Coverage::default());
     for path in &paths {
         let text = std::fs::read_to_string(path).unwrap();
         let mut parts = text.split("// -----\n");
         let header = parts.next().unwrap();
         for case in parts {
-            if catch_unwind(|| run_case(&format!("{header}{case}"))).is_err() {
+            if let Ok(tried) = catch_unwind(|| run_case(&format!("{header}{case}"))) {
+                coverage.add(tried);
+            } else {
                 failed.push(format!("{}: {}", path.display(), case.lines().next().unwrap()));
                 eprintln!("in {}", failed[failed.len() - 1]);
             }
         }
+    }
+    if topic.is_empty() {
+        failed.extend(coverage.gaps());
     }
     assert!(!paths.is_empty() && failed.is_empty(), "{failed:#?}");
 }

@@ -20,7 +20,8 @@ impl Cx<'_> {
         let op = self.root();
         // How many of the last axes are not broadcast.
         let fixed = match self.kind(op) {
-            Kind::TfBatchMatMulV2 | Kind::TfBatchMatMulV3 if kind == Kind::TfBroadcastTo => 2,
+            Kind::TfBatchMatMulV2 if kind == Kind::TfBroadcastTo => 2,
+            Kind::TfSelectV2 if kind == Kind::TfBroadcastTo => return None,
             Kind::TfEqual | Kind::TfNotEqual if !flag(self, op, "incompatible_shape_error") => return None,
             root if root.info().elementwise && root.name().starts_with("tf.") && self.operands(op).len() > 1 => 0,
             _ => return None,

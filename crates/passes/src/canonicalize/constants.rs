@@ -9,22 +9,19 @@ use super::elements::is_uniform;
 use crate::edit::{constant_ints, constant_op};
 use crate::fold::{Folder, is_foldable};
 
-/// Weights with more elements are not searched for twins, which would read them all.
-const COMPARED_ELEMENTS: usize = 1 << 16;
-
 /// Merges equal constants and moves them to the start of their function, as MLIR's greedy driver does: those that are
 /// there already keep their order, and each of the others goes in front.
 pub fn gather_constants(graph: &mut Graph) {
-    let mut known: FxHashMap<(Region, Kind, Attr, Type), Op> = FxHashMap::default();
+    let mut known: FxHashMap<(Region, Kind, Option<Attr>, Type), Op> = FxHashMap::default();
     let mut placed = FxHashSet::default();
     for op in graph.walk(graph.top()) {
-        let Some((value, home)) = constant_value(graph, op).zip(home(graph, op)) else { continue };
-        if value.as_tensor().is_none_or(|tensor| tensor.len() <= COMPARED_ELEMENTS) {
-            let twin = *known.entry((home, graph.kind(op), value.clone(), graph.result_type(op))).or_insert(op);
-            if twin != op {
-                graph.replace(op, &[graph.result(twin)]);
-                continue;
-            }
+        let (kind, value) = (graph.kind(op), constant_value(graph, op));
+        let is_constant = value.is_some() || kind == Kind::TflNoValue;
+        let Some(home) = is_constant.then(|| home(graph, op)).flatten() else { continue };
+        let twin = *known.entry((home, kind, value.cloned(), graph.result_type(op))).or_insert(op);
+        if twin != op {
+            graph.replace(op, &[graph.result(twin)]);
+            continue;
         }
         if graph.parent(op) != Some(home) || graph.previous(op).is_some_and(|previous| !placed.contains(&previous)) {
             graph.move_to(op, Place::Start(home));

@@ -1,5 +1,6 @@
 //! What the rules see of the graph: how they build ops, and their helpers.
 
+use std::cell::Cell;
 use std::ops::Deref;
 
 use tenrace_ir::{Attr, Graph, Kind, NewOp, Op, Place, Type, UNKNOWN, Value};
@@ -23,6 +24,8 @@ pub struct Cx<'a> {
     fast_math: bool,
     goal: Goal,
     made: Vec<Op>,
+    /// The `file:line` of the rule that matched.
+    pub(super) rule: Cell<Option<&'static str>>,
 }
 
 impl Deref for Cx<'_> {
@@ -36,12 +39,17 @@ impl Deref for Cx<'_> {
 /// Building.
 impl<'a> Cx<'a> {
     pub(super) fn new(graph: &'a mut Graph, root: Op, fast_math: bool, goal: Goal) -> Cx<'a> {
-        Cx { graph, root, fast_math, goal, made: Vec::new() }
+        Cx { graph, root, fast_math, goal, made: Vec::new(), rule: Cell::new(None) }
     }
 
     /// The ops that the rule built, in order.
     pub(super) fn into_made(self) -> Vec<Op> {
         self.made
+    }
+
+    /// Notes the rule that matched.
+    pub fn fired(&self, rule: &'static str) {
+        self.rule.set(Some(rule));
     }
 
     pub fn allows(&self, tag: &str) -> bool {

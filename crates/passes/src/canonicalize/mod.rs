@@ -154,9 +154,10 @@ fn sweep(
                 continue;
             }
             let mut cx = Cx::new(graph, op, settings.fast_math, goal);
-            let (rewritten, made) = (rules(&mut cx, op)?, cx.into_made());
+            let (rewritten, rule, made) = (rules(&mut cx, op)?, cx.rule.get(), cx.into_made());
             let values = rewritten.map(|Replacement(values)| values);
             let values = values.filter(|values| goal == Goal::Running || keep_types(graph, op, values, &made));
+            rule.filter(|_| values.is_some()).into_iter().for_each(crate::trace::record);
             let values = values.or_else(|| otherwise(graph, op));
             if let Some(values) = values.filter(|values| values.len() == graph.results(op).len()) {
                 let new = values.iter().filter_map(|&value| graph.producer(value));

@@ -51,6 +51,10 @@ pub(crate) fn run(graph: &mut Graph, settings: &Settings) -> Result<()> {
 }
 
 impl Cx<'_> {
+    fn fired(&self, rule: &'static str) {
+        crate::trace::record(rule);
+    }
+
     /// The ops that the root applies in turn, if it is a composition of unary ones.
     fn composed(&self) -> Option<Vec<Kind>> {
         (self.name(self.root) == "tf._UnaryOpsComposition" && self.operands(self.root).len() == 1).then_some(())?;

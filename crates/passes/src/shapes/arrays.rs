@@ -210,3 +210,41 @@ pub(super) fn bitcast(site: &Site) -> Option<Dims> {
 pub(super) fn rows(site: &Site, data: usize, indices: usize) -> Option<Dims> {
     Some([&[UNKNOWN], site.dims(data)?.get(site.dims(indices)?.len()..)?].concat())
 }
+
+/// A Fourier transform over the last `count` axes. The spectrum of real numbers keeps half of its last axis.
+pub(super) fn real_transform(site: &Site, count: usize, is_forward: bool) -> Option<Dims> {
+    let (dims, mut lengths) = (site.dims(0)?, site.shape_operand(1).unwrap_or(vec![UNKNOWN; count]));
+    (lengths.len() == count).then_some(())?;
+    if is_forward && !matches!(lengths[count - 1], 0 | UNKNOWN) {
+        lengths[count - 1] = lengths[count - 1] / 2 + 1;
+    }
+    Some([&dims[..dims.len().checked_sub(count)?], &lengths].concat())
+}
+
+/// How many diagonals the second operand names, and how many rows and columns the longest of them lies from the main one.
+fn band(site: &Site) -> Option<(usize, usize, usize)> {
+    let k = site.ints(1).filter(|k| k.len() <= 2)?;
+    let (low, high) = (*k.first()?, *k.last()?);
+    let count = usize::try_from(high.checked_sub(low)?).ok()? + 1;
+    Some((count, size(high.min(0).checked_neg()), size(Some(low.max(0)))))
+}
+
+pub(super) fn diagonals(site: &Site) -> Option<Dims> {
+    let ((batch, &[rows, columns]), (count, down, right)) = (site.dims(0)?.split_last_chunk()?, band(site)?);
+    let (rows, columns) = (minus(rows, down), minus(columns, right));
+    let length = if rows.max(columns) == UNKNOWN { UNKNOWN } else { rows.min(columns) };
+    Some(batch.iter().copied().chain((count > 1).then_some(count)).chain([length]).collect())
+}
+
+pub(super) fn from_diagonals(site: &Site) -> Option<Dims> {
+    let ((&length, outer), (count, down, right)) = (site.dims(0)?.split_last()?, band(site)?);
+    let batch = if count > 1 { outer.split_last()?.1 } else { outer };
+    let least = [plus(length, down), plus(length, right)];
+    let sides = match [site.int(2), site.int(3)] {
+        [Some(-1), Some(-1)] => [least[0].max(least[1]); 2],
+        [Some(-1), Some(columns)] => [least[0], size(Some(columns))],
+        [Some(rows), Some(-1)] => [size(Some(rows)), least[1]],
+        given => given.map(size),
+    };
+    Some([batch, &sides].concat())
+}

@@ -2,6 +2,7 @@
 
 use tenrace_ir::{Kind, UNKNOWN};
 
+use super::Shapes;
 use super::site::{Dims, Site, broadcast_dims, divided_up, minus, plus, size, times};
 use crate::edit::{channels_first, normal_axis};
 
@@ -50,12 +51,19 @@ fn layout(site: &Site, rank: usize) -> Option<(usize, usize)> {
 
 /// The shape of the first operand after a window of these spatial sizes has slid over it.
 fn slide(site: &Site, window: &[usize]) -> Option<Dims> {
+    slide_by(site, window, &attr_sizes(site, "strides")?, attr_sizes(site, "dilations"))
+}
+
+fn attr_sizes(site: &Site, name: &str) -> Option<Dims> {
+    Some(site.attr_ints(name)?.into_iter().map(|value| size(Some(value))).collect())
+}
+
+fn slide_by(site: &Site, window: &[usize], strides: &[usize], dilations: Option<Dims>) -> Option<Dims> {
     let rank = window.len() + 2;
     let mut dims = Some(site.owned_dims(0).unwrap_or(vec![UNKNOWN; rank])).filter(|dims| dims.len() == rank)?;
-    let list = |name| Some(Vec::from_iter(site.attr_ints(name)?.into_iter().map(|value| size(Some(value)))));
-    let (strides, dilations) = (list("strides")?, list("dilations").unwrap_or(vec![1; rank]));
+    let dilations = dilations.unwrap_or(vec![1; rank]);
     let (padding, explicit) =
-        (site.graph.attr_str(site.op, 0, "padding")?, list("explicit_paddings").unwrap_or_default());
+        (site.graph.attr_str(site.op, 0, "padding")?, attr_sizes(site, "explicit_paddings").unwrap_or_default());
     let (channels, first) = layout(site, rank)?;
     (strides.len() == rank && dilations.len() == rank && strides[0] == 1 && strides[channels] == 1).then_some(())?;
     for (axis, &width) in (first..).zip(window) {
@@ -85,10 +93,35 @@ pub(super) fn convolution(site: &Site) -> Option<Dims> {
 }
 
 pub(super) fn pool(site: &Site) -> Option<Dims> {
-    let ksize = Vec::from_iter(site.attr_ints("ksize")?.into_iter().map(|value| size(Some(value))));
+    pool_by(site, &attr_sizes(site, "ksize")?, &attr_sizes(site, "strides")?)
+}
+
+pub(super) fn pool_by_operands(site: &Site) -> Option<Dims> {
+    pool_by(site, &site.shape_operand(1)?, &site.shape_operand(2)?)
+}
+
+fn pool_by(site: &Site, ksize: &[usize], strides: &[usize]) -> Option<Dims> {
     let spatial = ksize.len().checked_sub(2)?;
     let (channels, first) = layout(site, ksize.len())?;
-    (ksize[0] == 1 && ksize[channels] == 1).then(|| slide(site, &ksize[first..first + spatial]))?
+    (ksize[0] == 1 && ksize[channels] == 1).then(|| slide_by(site, &ksize[first..first + spatial], strides, None))?
+}
+
+pub(super) fn patches(site: &Site) -> Option<Dims> {
+    let &[1, height, width, 1] = &attr_sizes(site, "ksizes")?[..] else { return None };
+    let mut dims = slide_by(site, &[height, width], &attr_sizes(site, "strides")?, attr_sizes(site, "rates"))?;
+    dims[3] = times(dims[3], times(height, width));
+    Some(dims)
+}
+
+/// The data, and four statistics with one number for each channel.
+pub(super) fn batch_norm(site: &Site) -> Shapes {
+    let of_data = || {
+        let dims = site.dims(0).filter(|dims| dims.len() > 2)?;
+        Some(dims[layout(site, dims.len())?.0])
+    };
+    let of_vectors = (1..3).filter_map(|operand| site.dims(operand)?.first().copied());
+    let channels = of_vectors.chain(of_data()).min().unwrap_or(UNKNOWN);
+    [vec![site.owned_dims(0)], vec![Some(vec![channels]); 4]].concat()
 }
 
 pub(super) fn resize(site: &Site) -> Option<Dims> {

@@ -7,7 +7,8 @@ use super::{Shapes, arrays, layers};
 
 /// The shapes that the rule in the op's row gives.
 pub(super) fn by_rule(site: &Site) -> Option<Shapes> {
-    let info = site.graph.kind(site.op).info();
+    let kind = site.graph.kind(site.op);
+    let info = kind.info();
     let each = |rule: &dyn Fn(usize) -> Option<Dims>| Some((0..site.result_count()).map(rule).collect());
     let Some(rule) = info.shape.or(info.elementwise.then_some("broadcast")) else { return by_kind(site) };
     let first = match rule {
@@ -16,7 +17,10 @@ pub(super) fn by_rule(site: &Site) -> Option<Shapes> {
         "unpack" => return each(&|_| arrays::unpack(site)),
         "split" => return each(&|_| arrays::split(site)),
         "split_sizes" => return arrays::split_sizes(site),
-        "same" if site.graph.kind(site.op) == Kind::TfAddN => arrays::shared(site),
+        "same" if matches!(kind, Kind::TfFusedBatchNorm | Kind::TfFusedBatchNormV2 | Kind::TfFusedBatchNormV3) => {
+            return Some(layers::batch_norm(site));
+        }
+        "same" if kind == Kind::TfAddN => arrays::shared(site),
         "same" => site.owned_dims(0),
         "scalar" => Some(Vec::new()),
         "vector" => Some(vec![UNKNOWN]),
@@ -82,9 +86,24 @@ fn by_kind(site: &Site) -> Option<Shapes> {
         TfDynamicStitch | TfParallelDynamicStitch => arrays::rows(site, site.operand_count() / 2, 0),
         TfReluGrad | TfSeluGrad | TfRsqrtGrad | TfSigmoidGrad | TfSqrtGrad | TfTanhGrad => arrays::shared(site),
         TfBitcast => arrays::bitcast(site),
-        TfBincount | TfBroadcastArgs | TfNonMaxSuppression | TfNonMaxSuppressionV2 | TfNonMaxSuppressionV3 => {
-            any_vector()
+        TfBincount | TfNonMaxSuppression | TfNonMaxSuppressionV2 | TfNonMaxSuppressionV3 => any_vector(),
+        TfBroadcastArgs => {
+            let length = |operand| site.dims(operand).and_then(<[_]>::first).map_or(UNKNOWN, |&length| length);
+            Some(vec![length(0).max(length(1))])
         }
+        TfDenseBincount => match site.dims(0)? {
+            [] | [_] => Some(vec![size(site.int(1))]),
+            &[rows, _] => Some(vec![rows, size(site.int(1))]),
+            _ => None,
+        },
+        TfExtractImagePatches => layers::patches(site),
+        TfMaxPoolV2 => layers::pool_by_operands(site),
+        TfMatrixDiagV3 => arrays::from_diagonals(site),
+        TfMatrixDiagPartV3 => arrays::diagonals(site),
+        TfRFFT => arrays::real_transform(site, 1, true),
+        TfRFFT2D => arrays::real_transform(site, 2, true),
+        TfIRFFT => arrays::real_transform(site, 1, false),
+        TfIRFFT2D => arrays::real_transform(site, 2, false),
         TfInTopK | TfInTopKV2 => site.owned_dims(1),
         TfMatrixDeterminant => Some(site.dims(0)?.split_last_chunk::<2>()?.0.to_vec()),
         TfMultinomial | TfStatelessMultinomial => Some(vec![*site.dims(0)?.first()?, size(site.int(1))]),

@@ -173,8 +173,11 @@ impl Plan {
     }
 }
 
+/// What one stream does, in order.
+type Steps = Vec<Step>;
+
 /// The steps of each stream but for its waits, and the stream of each op. `None` if there is only one.
-fn divide(graph: &Graph, ops: &[Op], threshold: u64) -> Option<(Vec<Vec<Step>>, HashMap<Op, usize>)> {
+fn divide(graph: &Graph, ops: &[Op], threshold: u64) -> Option<(Vec<Steps>, HashMap<Op, usize>)> {
     let places: HashMap<Op, usize> = ops.iter().copied().zip(0..).collect();
     let tasks = Vec::from_iter(ops.iter().map(|&op| Task {
         cost: estimated_cost(graph, op).unwrap_or(threshold),
