@@ -17,7 +17,9 @@ pub fn tables(table: &Table, isa: &str) -> Result<String> {
             let instructions = form.split(';').map(|text| template(row, text)).collect::<Result<String>>()?;
             lists += &format!("&[{instructions}], ");
         }
-        let optional = |name, prefix| row.text(name).map_or("None".into(), |text| format!("Some({prefix}{text})"));
+        let optional = |name, prefix| {
+            row.text(name).filter(|_| !forms.is_empty()).map_or("None".into(), |text| format!("Some({prefix}{text})"))
+        };
         let (early, temporary, convention) =
             (row.has("early"), optional("temporary", "Ty::"), optional("convention", "&"));
         needs += &format!(

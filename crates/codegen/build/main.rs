@@ -1,5 +1,6 @@
 //! Turns the op tables and rules into Rust.
 
+mod a32;
 mod arm64;
 mod encodings;
 
@@ -17,6 +18,7 @@ const TRAITS: &[&str] = &[
     "inline",
     "sinks",
     "code",
+    "a32",
     "a64",
     "avx2",
     "avx512",
@@ -26,12 +28,15 @@ const TRAITS: &[&str] = &[
 ];
 
 fn main() -> Result<()> {
-    let table = read_table(&["ops/generic.ops", "ops/amd64.ops", "ops/arm64.ops"])?;
+    let table = read_table(&["ops/generic.ops", "ops/amd64.ops", "ops/arm64.ops", "ops/armv7.ops"])?;
     compile(&table, &["rules/generic.rules"], "simplify")?;
     compile(&table, &["rules/amd64.rules"], "select")?;
     write_output("amd64.rs", &(encodings::tables(&table, "avx2")? + &encodings::tables(&table, "avx512")?))?;
     compile(&table, &["rules/arm64.rules"], "select_arm64")?;
     write_output("arm64.rs", &arm64::tables(&table)?)?;
+    compile(&table, &["rules/dec64.rules"], "dec64")?;
+    compile(&table, &["rules/armv7.rules"], "select_a32")?;
+    write_output("armv7.rs", &a32::tables(&table)?)?;
     let infos = table.rows.iter().map(info).collect::<Result<String>>()?;
     write_output("ops.rs", &format!("{}static INFOS: &[Info] = &[\n{infos}];\n", table.kind_enum()))
 }

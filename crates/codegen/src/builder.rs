@@ -14,7 +14,6 @@ use crate::{Function, Kind, Target, Ty, Value, Width};
 pub struct Builder {
     function: Function,
     params: Vec<Value>,
-    pointer_bytes: usize,
 }
 
 /// An open loop.
@@ -38,8 +37,8 @@ pub struct If {
 impl Builder {
     /// Starts a function with the C calling convention and at most six scalar parameters.
     pub fn new(name: &str, target: &Target, params: &[Ty]) -> Builder {
-        let function = Function::new(name, target.lanes);
-        let mut builder = Builder { function, params: Vec::new(), pointer_bytes: target.pointer_bytes() };
+        let function = Function::new(name, target);
+        let mut builder = Builder { function, params: Vec::new() };
         for (index, &ty) in params.iter().enumerate() {
             let param = builder.push(Kind::Param, Some(ty), &[], &[index as i64]);
             builder.params.push(param);
@@ -71,7 +70,7 @@ impl Builder {
 
     /// The size of a `Ptr`.
     pub fn pointer_bytes(&self) -> usize {
-        self.pointer_bytes
+        self.function.pointer_bytes
     }
 
     /// An integer, in every lane if `ty` has lanes. A condition is 0 or 1.
@@ -109,6 +108,7 @@ impl Builder {
 
     /// Converts between `I64` and `Ptr`, from `Flag` to either (0 or 1), and between `F32x` and `I32x` (the same bits).
     /// `Flag` to `Mask` and scalar to `I32x` fill every lane; the way back reads lane 0, sign-extended.
+    /// A `Ptr` of 32 bits is sign-extended too.
     pub fn cast(&mut self, ty: Ty, value: Value) -> Value {
         if ty == self.ty(value) { value } else { self.push(Kind::Cast, Some(ty), &[value], &[]) }
     }
@@ -125,7 +125,7 @@ impl Builder {
 
     /// Loads a pointer from stable memory.
     pub fn load_ptr(&mut self, at: Value) -> Value {
-        self.push(Kind::LoadInt, Some(Ty::Ptr), &[at], &[1, self.pointer_bytes as i64, 0])
+        self.push(Kind::LoadInt, Some(Ty::Ptr), &[at], &[1, self.pointer_bytes() as i64, 0])
     }
 
     /// Stores the low bits of a scalar.
@@ -203,7 +203,7 @@ impl Builder {
         self.push(Kind::Pause, None, &[], &[]);
     }
 
-    /// Calls a C function with at most six scalars, and gives its `I64` result.
+    /// Calls a C function with at most six scalars, and gives its `I64` result. Cast that to `Ptr` if it is one.
     pub fn call(&mut self, callee: Value, args: &[Value]) -> Value {
         self.push(Kind::Call, None, &[&[callee], args].concat(), &[])
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use memmap2::{Mmap, MmapMut};
 
-use crate::{Error, Isa, amd64, arm64};
+use crate::{Error, Isa, amd64, arm64, armv7};
 
 /// What code must be aligned to, for its loops and constants to be aligned.
 pub(crate) const ALIGNMENT: usize = 64;
@@ -41,6 +41,7 @@ impl Code {
         match self.isa {
             Isa::Avx2 | Isa::Avx512 => amd64::disassemble(&self.bytes[..self.text_end]),
             Isa::Arm64 => arm64::disassemble(&self.bytes[..self.text_end]),
+            Isa::Armv7 => armv7::disassemble(&self.bytes),
         }
     }
 
@@ -49,6 +50,7 @@ impl Code {
         let report = match self.isa {
             Isa::Avx2 | Isa::Avx512 => amd64::report,
             Isa::Arm64 => arm64::report,
+            Isa::Armv7 => armv7::report,
         };
         self.inner_loops.iter().map(|range| report(&self.bytes[range.clone()])).collect()
     }

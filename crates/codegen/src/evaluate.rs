@@ -1,6 +1,6 @@
 //! The meaning of the pure ops, for constant folding and the interpreter.
 
-use crate::{Function, Kind, Ty, Value};
+use crate::{Function, Kind, Value};
 
 /// The low `bytes` of `n`, extended.
 pub(crate) fn extend(n: i64, bytes: i64, signed: bool) -> i64 {
@@ -13,10 +13,12 @@ pub(crate) fn lane(function: &Function, op: Value, operand: impl Fn(Value) -> i6
     use Kind::*;
     let inst = &function[op];
     let [a, b, c] = std::array::from_fn(|i| inst.operands.get(i).map_or(0, |&value| operand(value)));
-    let bits = if function[*inst.operands.first()?].ty == Ty::I32x { 32 } else { 64 };
+    let bits = function.bits(function[*inst.operands.first()?].ty);
     let [ua, ub] = [a, b].map(|n| extend(n, bits / 8, false) as u64);
-    let [x, y, z] = [a, b, c].map(|n| f32::from_bits(n as u32));
-    let float = |x: f32| i64::from(x.to_bits());
+    let flushes = function.flushes_subnormals && !matches!(inst.kind, FDiv | FSqrt | FNeg | FAbs);
+    let flush = |x: f32| if flushes && x.is_subnormal() { 0f32.copysign(x) } else { x };
+    let [x, y, z] = [a, b, c].map(|n| flush(f32::from_bits(n as u32)));
+    let float = |x: f32| i64::from(flush(x).to_bits());
     let narrow = |x: f32| if x.abs() < -(i32::MIN as f32) { x as i64 } else { i32::MIN.into() };
     let result = match inst.kind {
         Add => a.wrapping_add(b),
@@ -37,9 +39,9 @@ pub(crate) fn lane(function: &Function, op: Value, operand: impl Fn(Value) -> i6
         RemS => a.checked_rem(b)?,
         DivU => ua.checked_div(ub)? as i64,
         RemU => ua.checked_rem(ub)? as i64,
-        MulHighS => ((i128::from(a) * i128::from(b)) >> 64) as i64,
-        MulHighU => ((u128::from(ua) * u128::from(ub)) >> 64) as i64,
-        Popcount => a.count_ones().into(),
+        MulHighS => ((i128::from(a) * i128::from(b)) >> bits) as i64,
+        MulHighU => ((u128::from(ua) * u128::from(ub)) >> bits) as i64,
+        Popcount => ua.count_ones().into(),
         Extend => extend(a, inst.attrs[0], inst.attrs[1] != 0),
         DotPairs => c + (0..2).map(|k| extend(a >> (16 * k), 2, true) * extend(b >> (16 * k), 2, true)).sum::<i64>(),
         DotQuads => c + (0..4).map(|k| extend(a >> (8 * k), 1, false) * extend(b >> (8 * k), 1, true)).sum::<i64>(),
@@ -78,5 +80,5 @@ pub(crate) fn lane(function: &Function, op: Value, operand: impl Fn(Value) -> i6
         FloatToWide => i64::MIN,
         _ => return None,
     };
-    Some(inst.ty.wrap(result))
+    Some(function.wrap(inst.ty, result))
 }

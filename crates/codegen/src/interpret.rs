@@ -3,7 +3,7 @@
 use crate::evaluate::{extend, lane};
 use crate::ir::PerValue;
 use crate::verify::verify;
-use crate::{Error, Function, Kind, Value};
+use crate::{Error, Function, Kind, Ty, Value};
 
 /// A value, lane by lane as a `Const` would hold it. A scalar is in every lane.
 type Lanes = [i64; 16];
@@ -65,7 +65,7 @@ impl Interpreter<'_> {
     }
 
     fn bytes(&mut self, at: i64, count: i64) -> Option<&mut [u8]> {
-        let start = (at as usize).checked_sub(self.memory.as_ptr() as usize)?;
+        let start = usize::try_from(self.function.wrap(Ty::Ptr, at.wrapping_sub(self.memory.as_ptr() as i64))).ok()?;
         self.memory.get_mut(start..)?.get_mut(..count as usize)
     }
 
@@ -91,7 +91,7 @@ impl Interpreter<'_> {
                     *lane = self.execute_lane(op, index as i64)?;
                 }
             }
-            _ => result = [self.execute_lane(op, 0)?; 16],
+            _ => result = [self.function.wrap(inst.ty, self.execute_lane(op, 0)?); 16],
         }
         Some(result)
     }

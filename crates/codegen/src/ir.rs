@@ -16,8 +16,8 @@ use std::ops::{Index, IndexMut};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::Kind;
 use crate::ops::{Role, Yields};
+use crate::{Kind, Target};
 
 /// The type of a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,16 +37,6 @@ impl Ty {
     /// Whether the type has lanes.
     pub fn is_vector(self) -> bool {
         matches!(self, Ty::F32x | Ty::I32x | Ty::Mask)
-    }
-
-    /// The one way in which a `Const` of this type holds the low bits of `n`.
-    pub(crate) fn wrap(self, n: i64) -> i64 {
-        match self {
-            Ty::I64 | Ty::Ptr => n,
-            Ty::Flag => n & 1,
-            Ty::F32x | Ty::I32x => i64::from(n as i32),
-            Ty::Mask => -(n & 1),
-        }
     }
 }
 
@@ -128,6 +118,8 @@ impl Inst {
 pub struct Function {
     pub(crate) name: String,
     pub(crate) lanes: usize,
+    pub(crate) pointer_bytes: usize,
+    pub(crate) flushes_subnormals: bool,
     pub(crate) insts: PerValue<Inst>,
     pub(crate) body: Vec<Value>,
     /// What `Lanes` ops refer to.
@@ -144,10 +136,12 @@ impl Index<Value> for Function {
 }
 
 impl Function {
-    pub(crate) fn new(name: &str, lanes: usize) -> Function {
+    pub(crate) fn new(name: &str, target: &Target) -> Function {
         Function {
             name: name.to_owned(),
-            lanes,
+            lanes: target.lanes,
+            pointer_bytes: target.pointer_bytes(),
+            flushes_subnormals: target.flushes_subnormals(),
             insts: PerValue(Vec::new()),
             body: Vec::new(),
             lane_lists: Vec::new(),
@@ -159,6 +153,30 @@ impl Function {
     /// The name given to the `Builder`.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// The types of the parameters.
+    pub fn params(&self) -> Vec<Ty> {
+        self.body.iter().map(|&op| &self[op]).filter(|inst| inst.kind == Kind::Param).map(|inst| inst.ty).collect()
+    }
+
+    /// The width of an integer of this type, or of one lane.
+    pub(crate) fn bits(&self, ty: Ty) -> i64 {
+        match ty {
+            Ty::Ptr => 8 * self.pointer_bytes as i64,
+            Ty::F32x | Ty::I32x => 32,
+            Ty::I64 | Ty::Flag | Ty::Mask => 64,
+        }
+    }
+
+    /// The one way in which a `Const` of this type holds the low bits of `n`.
+    pub(crate) fn wrap(&self, ty: Ty, n: i64) -> i64 {
+        match ty {
+            Ty::Flag => n & 1,
+            Ty::Mask => -(n & 1),
+            _ if self.bits(ty) == 32 => i64::from(n as i32),
+            _ => n,
+        }
     }
 
     pub(crate) fn per_value<T: Clone>(&self, initial: T) -> PerValue<T> {
@@ -186,7 +204,7 @@ impl Function {
 
     /// The function's one `Const` with this type and value.
     pub(crate) fn constant(&mut self, ty: Ty, n: i64) -> Value {
-        let n = ty.wrap(n);
+        let n = self.wrap(ty, n);
         if let Some(&value) = self.constants.get(&(ty, n)) {
             return value;
         }

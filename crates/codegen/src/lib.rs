@@ -6,6 +6,7 @@
 mod allocate;
 mod amd64;
 mod arm64;
+mod armv7;
 mod builder;
 mod code;
 mod evaluate;

@@ -122,7 +122,11 @@ impl Cx<'_> {
     }
 
     pub fn wrap(&self, ty: Ty, n: i64) -> i64 {
-        ty.wrap(n)
+        self.function.wrap(ty, n)
+    }
+
+    pub fn bits(&self, ty: Ty) -> i64 {
+        self.function.bits(ty)
     }
 
     /// Whether a cast between these types loses nothing.
@@ -153,14 +157,14 @@ impl Cx<'_> {
         1 << exponent
     }
 
-    /// The low 64 bits of the multiplier for an unsigned division by `n` (Granlund and Montgomery, 1994).
-    pub fn unsigned_reciprocal(&self, n: i64) -> i64 {
-        ((1u128 << (64 + self.ceil_log2(n))) / n as u128 + 1) as i64
+    /// The low bits of the multiplier for an unsigned division by `n` (Granlund and Montgomery, 1994).
+    pub fn unsigned_reciprocal(&self, ty: Ty, n: i64) -> i64 {
+        ((1u128 << (self.bits(ty) + self.ceil_log2(n))) / n as u128 + 1) as i64
     }
 
     /// The same for a signed division.
-    pub fn signed_reciprocal(&self, n: i64) -> i64 {
-        ((1u128 << (63 + self.ceil_log2(n))) / n as u128 + 1) as i64
+    pub fn signed_reciprocal(&self, ty: Ty, n: i64) -> i64 {
+        ((1u128 << (self.bits(ty) - 1 + self.ceil_log2(n))) / n as u128 + 1) as i64
     }
 
     pub fn lane_constant(&mut self, ty: Ty, lane: impl Fn(i64) -> i64) -> Value {

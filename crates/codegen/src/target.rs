@@ -13,10 +13,12 @@ pub enum Isa {
     Avx512,
     /// 64-bit ARM with NEON.
     Arm64,
+    /// 32-bit ARM with NEON, VFPv4 and the hard-float calling convention, for compiling ahead of time.
+    Armv7,
 }
 
 impl Isa {
-    /// Every instruction set, narrowest first.
+    /// Every instruction set that a host may have, narrowest first.
     pub const ALL: [Isa; 3] = [Isa::Arm64, Isa::Avx2, Isa::Avx512];
 
     /// The name, as `TENRACE_CPU` spells it.
@@ -25,6 +27,7 @@ impl Isa {
             Isa::Avx2 => "avx2",
             Isa::Avx512 => "avx512",
             Isa::Arm64 => "arm64",
+            Isa::Armv7 => "armv7",
         }
     }
 }
@@ -53,6 +56,7 @@ impl Target {
             Isa::Avx2 => (8, 16, 512 << 10),
             Isa::Avx512 => (16, 32, 1 << 20),
             Isa::Arm64 => (4, 32, 512 << 10),
+            Isa::Armv7 => (4, 16, 256 << 10),
         };
         Target { isa, lanes, vector_registers, dot_products: false, lse: false, l1: 32 << 10, l2 }
     }
@@ -82,13 +86,24 @@ impl Target {
 
     /// Whether a `Permute` that fills a vector with one lane costs nothing as a factor of a multiply-add.
     pub fn multiplies_by_lane(&self) -> bool {
-        self.isa == Isa::Arm64
+        matches!(self.isa, Isa::Arm64 | Isa::Armv7)
+    }
+
+    /// Whether that multiply-add is an `Fma`. If not, it is an `FAdd` of an `FMul`.
+    pub fn fuses_by_lane(&self) -> bool {
+        self.isa != Isa::Armv7
+    }
+
+    /// Whether float ops, but for `FDiv`, `FSqrt`, `FNeg` and `FAbs`, take subnormal operands and results as zero.
+    pub fn flushes_subnormals(&self) -> bool {
+        self.isa == Isa::Armv7
     }
 
     /// The size of a `Ty::Ptr`.
     pub fn pointer_bytes(&self) -> usize {
         match self.isa {
             Isa::Avx2 | Isa::Avx512 | Isa::Arm64 => 8,
+            Isa::Armv7 => 4,
         }
     }
 }

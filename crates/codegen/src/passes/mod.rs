@@ -6,7 +6,7 @@ mod rules;
 mod share;
 
 use crate::verify::verify;
-use crate::{Code, Error, Function, Isa, Target, amd64, arm64};
+use crate::{Code, Error, Function, Isa, Target, amd64, arm64, armv7};
 
 struct Pass {
     name: &'static str,
@@ -33,6 +33,15 @@ fn lower(function: &mut Function, target: &Target) {
     match target.isa {
         Isa::Avx2 | Isa::Avx512 => rules::lower(function, target, amd64::select),
         Isa::Arm64 => rules::lower(function, target, arm64::select),
+        Isa::Armv7 => {
+            armv7::split_wide_integers(function, target);
+            // Many upper halves are constant, or unused.
+            rules::simplify_function(function, target);
+            share::common_subexpressions(function, target);
+            dead::dead_code(function, target);
+            armv7::walk_pointers(function);
+            rules::lower(function, target, armv7::select_a32)
+        }
     }
 }
 
@@ -41,7 +50,7 @@ pub type Dump<'a> = &'a mut dyn FnMut(&str, String);
 
 /// Compiles `function` to position-independent code. The same function always gives the same bytes.
 pub fn compile(mut function: Function, target: &Target, mut dump: Option<Dump>) -> Result<Code, Error> {
-    if function.lanes != target.lanes {
+    if (function.lanes, function.pointer_bytes) != (target.lanes, target.pointer_bytes()) {
         return Err(Error::new(format!("kernel {} was built for another target", function.name)));
     }
     let mut report = |name: &str, text: &dyn Fn() -> String| dump.iter_mut().for_each(|dump| dump(name, text()));
@@ -57,6 +66,7 @@ pub fn compile(mut function: Function, target: &Target, mut dump: Option<Dump>) 
     let code = match target.isa {
         Isa::Avx2 | Isa::Avx512 => amd64::generate(&function, target)?,
         Isa::Arm64 => arm64::generate(&function)?,
+        Isa::Armv7 => armv7::generate(&function)?,
     };
     report("assembly", &|| code.disassemble());
     Ok(code)

@@ -115,7 +115,8 @@ fn constants_beyond_the_registers_cost_no_instructions() {
 
 #[test]
 fn pointers_beyond_the_registers_cost_one_reload_each() {
-    for target in targets() {
+    // The bound is for a machine with at least fifteen scalar registers.
+    for target in targets().filter(|target| target.isa != Isa::Armv7) {
         let [report] = check(polynomials(&target, 40, 2), &target, &[48, 256])[..] else { panic!("one inner loop") };
         assert!(report.stack_accesses <= 42 - 10 && report.moves <= 1, "{report:?}");
     }

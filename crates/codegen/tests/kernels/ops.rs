@@ -2,15 +2,15 @@
 
 use tenrace_codegen::Kind::*;
 use tenrace_codegen::Ty::*;
-use tenrace_codegen::{Builder, Executable, Target, Width, compile};
+use tenrace_codegen::{Builder, Executable, Isa, Target, Width, compile};
 
-use crate::run::{agree, native, targets};
+use crate::run::{agree, native, runs_here, targets};
 
 #[test]
 fn division_by_constants_is_exact() {
     let edges = (1..63).flat_map(|k| [(1i64 << k) - 1, 1 << k, (1 << k) + 1]).chain([5, 6, 10, 641, i64::MAX]);
     let numbers: Vec<i64> = edges.flat_map(|n| [n, -n]).chain([i64::MIN]).collect();
-    let target = targets().next().unwrap();
+    let target = targets().find(|target| target.pointer_bytes() == size_of::<usize>()).unwrap();
     for &divisor in numbers.iter().filter(|&&divisor| divisor != -1) {
         let mut b = Builder::new("divide", &target, &[Ptr]);
         let near =
@@ -28,7 +28,8 @@ fn division_by_constants_is_exact() {
         let zero = b.int(I64, 0);
         let function = b.finish(Some(zero));
         agree(&function, &target, &mut memory, &[]);
-        assert_eq!(compile(function, &target, None).unwrap().disassemble().contains("div"), divisor < 0);
+        let division = if target.isa == Isa::Armv7 { "sbcs" } else { "div" };
+        assert_eq!(compile(function, &target, None).unwrap().disassemble().contains(division), divisor < 0);
     }
 }
 
@@ -36,7 +37,8 @@ fn division_by_constants_is_exact() {
 #[test]
 fn partial_vectors_touch_nothing_past_their_end() {
     crate::run::with_guard_page(|memory| {
-        for (target, count) in targets().flat_map(|target| (1..=target.lanes).map(move |count| (target.clone(), count)))
+        let fitting = targets().filter(|target| target.pointer_bytes() == size_of::<usize>());
+        for (target, count) in fitting.flat_map(|target| (1..=target.lanes).map(move |count| (target.clone(), count)))
         {
             memory.iter_mut().enumerate().for_each(|(index, byte)| *byte = (index * 37) as u8);
             let mut b = Builder::new("edge", &target, &[Ptr]);
@@ -58,7 +60,7 @@ fn partial_vectors_touch_nothing_past_their_end() {
 
 #[test]
 fn atomic_additions_from_several_threads_all_count() {
-    for target in Target::all_on_host() {
+    for target in targets().filter(runs_here) {
         let mut b = Builder::new("count", &target, &[Ptr, Ptr]);
         let (zero, one) = (b.int(Ptr, 0), b.int(I64, 1));
         let open = b.open_loop(zero, b.param(1), 1, &[]);
@@ -68,7 +70,7 @@ fn atomic_additions_from_several_threads_all_count() {
         let counter = std::sync::atomic::AtomicU32::new(0);
         std::thread::scope(|scope| {
             for _ in 0..4 {
-                scope.spawn(|| native(&executable, [counter.as_ptr() as u64, 200_000, 0, 0, 0, 0]));
+                scope.spawn(|| native(&executable, &[Ptr; 2], [counter.as_ptr() as u64, 200_000, 0, 0, 0, 0]));
             }
         });
         assert_eq!(counter.into_inner(), 800_000);
@@ -92,6 +94,9 @@ fn products_of_narrow_integers_do_not_saturate() {
     for target in
         targets().flat_map(|target| [false, true].map(|dot_products| Target { dot_products, ..target.clone() }))
     {
+        if target.dot_products && target.isa == Isa::Armv7 {
+            continue;
+        }
         let mut b = Builder::new("dots", &target, &[Ptr]);
         let [x, y, sum] = [0, 64, 128].map(|offset| {
             let offset = b.int(Ptr, offset);

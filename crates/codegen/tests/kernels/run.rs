@@ -1,21 +1,26 @@
 //! Runs a function in every way that this host can, and compares the outcomes.
 #![allow(unsafe_code)]
 
-use tenrace_codegen::{Code, Executable, Function, Isa, Target, compile, interpret};
+use tenrace_codegen::{Code, Executable, Function, Isa, Target, Ty, compile, interpret};
 
 /// Each instruction set without its extensions, and ARM with them too.
 pub fn targets() -> impl Iterator<Item = Target> {
     let extended = Target { dot_products: true, lse: true, ..Target::new(Isa::Arm64) };
-    [Isa::Avx2, Isa::Avx512, Isa::Arm64].into_iter().map(Target::new).chain([extended])
+    [Isa::Avx2, Isa::Avx512, Isa::Arm64, Isa::Armv7].into_iter().map(Target::new).chain([extended])
 }
 
 pub fn is_x86(target: &Target) -> bool {
     matches!(target.isa, Isa::Avx2 | Isa::Avx512)
 }
 
+/// The product never picks ARMv7 for its host, but tests run it.
+pub fn runs_here(target: &Target) -> bool {
+    target.runs_on_host() || (target.isa == Isa::Armv7 && cfg!(target_arch = "arm"))
+}
+
 /// The one function that test kernels call.
-pub extern "C" fn callee(a: u64, b: u64, c: u64, d: u64, e: u64, f: u64) -> u64 {
-    [b, c, d, e, f].into_iter().fold(a, |sum, n| sum.wrapping_mul(31).wrapping_add(n))
+pub extern "C" fn callee(a: u64, b: usize, c: u64, d: usize, e: usize, f: u64) -> u64 {
+    [b as u64, c, d as u64, e as u64, f].into_iter().fold(a, |sum, n| sum.wrapping_mul(31).wrapping_add(n))
 }
 
 /// The function takes the address of `memory` and then `args`. Leaves the outcome in `memory`, and gives the result.
@@ -26,11 +31,15 @@ pub fn agree(function: &Function, target: &Target, memory: &mut [u8], args: &[u6
 
 /// The same, for a function that is already compiled.
 pub fn agree_with(function: &Function, code: &Code, target: &Target, memory: &mut [u8], args: &[u64]) -> u64 {
+    // The interpreter takes real addresses, which a narrower `Ptr` cannot hold.
+    if target.pointer_bytes() != size_of::<usize>() {
+        return 0;
+    }
     let before = memory.to_vec();
     let all_args = |memory: &mut [u8]| -> [u64; 6] {
         std::array::from_fn(|n| if n == 0 { memory.as_mut_ptr() as u64 } else { args.get(n - 1).copied().unwrap_or(0) })
     };
-    let call = |args: &[u64]| callee(args[1], args[2], args[3], args[4], args[5], args[6]);
+    let call = |args: &[u64]| callee(args[1], args[2] as usize, args[3], args[4] as usize, args[5] as usize, args[6]);
     let expected = interpret(function, &all_args(memory), memory, call).unwrap();
     let after = memory.to_vec();
     let mut check = |how: &str, run: &dyn Fn([u64; 6]) -> u64| {
@@ -49,18 +58,35 @@ pub fn agree_with(function: &Function, code: &Code, target: &Target, memory: &mu
         // SAFETY: the interpreter has just shown that the function stays inside `memory`.
         check("emulated", &|args| unsafe { tenrace_emulator::run(code.bytes(), &args) });
     }
-    if target.runs_on_host() {
-        check("native", &|args| native(&Executable::new(&[code]).unwrap(), args));
+    if runs_here(target) {
+        check("native", &|args| native(&Executable::new(&[code]).unwrap(), &function.params(), args));
     }
     expected
 }
 
 /// Calls the first function of `executable`, which must be safe with these arguments.
-pub fn native(executable: &Executable, [a, b, c, d, e, f]: [u64; 6]) -> u64 {
+#[cfg(target_pointer_width = "64")]
+pub fn native(executable: &Executable, _: &[Ty], [a, b, c, d, e, f]: [u64; 6]) -> u64 {
     type Entry = extern "C" fn(u64, u64, u64, u64, u64, u64) -> u64;
     // SAFETY: the code has the C calling convention, at most six parameters, and instructions that this host has.
     let entry = unsafe { std::mem::transmute::<*const u8, Entry>(executable.entry(0)) };
     entry(a, b, c, d, e, f)
+}
+
+/// The same under the AAPCS, where an `I64` is two words and starts at an even one.
+#[cfg(target_pointer_width = "32")]
+pub fn native(executable: &Executable, params: &[Ty], args: [u64; 6]) -> u64 {
+    type Entry = extern "C" fn(u64, u64, u64, u64, u64, u64) -> u64;
+    let (mut pairs, mut word) = ([0; 6], 0usize);
+    for (&ty, arg) in params.iter().zip(args) {
+        let (words, bits) = if ty == Ty::I64 { (2, arg) } else { (1, arg & 0xffff_ffff) };
+        word = word.next_multiple_of(words);
+        pairs[word / 2] |= bits << (word % 2 * 32);
+        word += words;
+    }
+    // SAFETY: as above; six pairs of words cover the places of any six parameters.
+    let entry = unsafe { std::mem::transmute::<*const u8, Entry>(executable.entry(0)) };
+    entry(pairs[0], pairs[1], pairs[2], pairs[3], pairs[4], pairs[5])
 }
 
 /// Gives `test` memory that is followed by a page that faults.
