@@ -22,7 +22,7 @@ mod support;
 mod values;
 mod views;
 
-pub use control::may_lower;
+pub use control::{Contents, is_variable_op, may_lower};
 pub use lowering::{Lowering, Stop, evaluate, result_types};
 pub use support::{has_rules, supports};
 

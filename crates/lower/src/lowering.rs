@@ -6,7 +6,7 @@ use tenrace_core::{Interrupt, Program, interpret};
 use tenrace_ir::{Graph, Op, Type, Value};
 use tenrace_tensor::{DType, Error, Result, Tensor, element_count, ensure};
 
-use crate::control::{Handles, may_lower};
+use crate::control::{Handles, is_variable_op, may_lower};
 use crate::{Cx, rules, support};
 
 /// Why an op was not lowered.
@@ -41,6 +41,16 @@ impl<'a> Lowering<'a> {
         self.argument(source, example.dtype(), example.shape(), Some(example.clone()));
     }
 
+    /// Binds `source` to the program's next argument, whose value no rule may read.
+    pub fn opaque_input(&mut self, source: Value, dtype: DType, shape: &[usize]) {
+        self.argument(source, dtype, shape, None);
+    }
+
+    /// Binds `source` to a constant.
+    pub fn fix(&mut self, source: Value, tensor: Tensor) {
+        self.bound.insert(source, self.cx.builder.constant(tensor));
+    }
+
     /// Whether `source` is an input, the result of a lowered op, or a constant.
     pub fn is_bound(&self, source: Value) -> bool {
         self.bound.contains_key(&source) || self.is_internal(source) || self.cx.source.constant(source).is_some()
@@ -65,9 +75,8 @@ impl<'a> Lowering<'a> {
     }
 
     /// The program that returns `results`, which must be bound.
-    pub fn finish(mut self, results: &[Value]) -> Program {
-        let results: Vec<Value> = results.iter().map(|&result| self.lowered(result).expect("it is bound")).collect();
-        self.cx.builder.finish(&results)
+    pub fn finish(self, results: &[Value]) -> Program {
+        self.finish_with_variables(results, &[])
     }
 
     fn argument(&mut self, source: Value, dtype: DType, shape: &[usize], example: Option<Tensor>) {
@@ -84,6 +93,8 @@ impl<'a> Lowering<'a> {
         let source = self.cx.source;
         if may_lower(source, op) {
             return self.lower_control(op);
+        } else if self.handles.declared.is_some() && is_variable_op(source.kind(op)) {
+            return self.lower_variable_op(op);
         } else if source.operands(op).iter().any(|&operand| self.is_internal(operand)) {
             return Err(Stop::Cut);
         }

@@ -14,6 +14,7 @@ mod engine;
 mod files;
 mod frame;
 mod host;
+mod initial;
 mod lists;
 mod missing;
 mod module;
@@ -38,6 +39,7 @@ mod variables;
 
 pub use engine::Call;
 pub use host::HostOp;
+pub use initial::Initial;
 pub use missing::Missing;
 pub use module::{Module, Options, confine_text_assets};
 pub use planner::Planner;

@@ -93,7 +93,7 @@ impl Options {
 pub(crate) struct Function {
     routine: Arc<Routine>,
     /// The arguments that are bound to globals, in order: the place of each, and the index of its global.
-    bound: Vec<(usize, usize)>,
+    pub bound: Vec<(usize, usize)>,
     assigns_variables: bool,
 }
 

@@ -12,18 +12,21 @@
 //! ```
 //!
 //! A signature is compiled when it is first called with a set of input shapes, so that call is the slow one.
+//! [`Compilation`] compiles one ahead of time instead, to code that needs no tenrace to run.
 //!
 //! The default feature `cli` builds the `tenrace` command. A library can turn it off.
 
 #![deny(missing_docs)]
 
 mod call;
+mod compile;
 mod error;
 mod model;
 mod options;
 mod tensor;
 
 pub use call::{CallOptions, Cancellation};
+pub use compile::{Compilation, Sizes};
 pub use error::{Error, ErrorKind, Result};
 pub use model::{Model, Signature, TensorSpec};
 pub use options::Options;

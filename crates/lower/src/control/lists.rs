@@ -35,6 +35,11 @@ impl List {
         List { dtype, length, declared, buffer: None, uses: None, clears: false, grows: false }
     }
 
+    /// Whether this stands for a variable, whose value is the buffer.
+    pub(super) fn is_variable(&self) -> bool {
+        self.dtype == DType::Resource
+    }
+
     pub(super) fn admits(&self, dims: &Dims, shape: &[usize]) -> bool {
         [&self.declared, dims].iter().all(|dims| Type::tensor(self.dtype, (*dims).clone()).admits(shape))
     }

@@ -10,14 +10,16 @@ mod counters;
 mod hoist;
 mod lists;
 mod loops;
+mod variables;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use tenrace_ir::{Graph, Kind, Op, Region, Value};
 use tenrace_tensor::DType;
 
 use self::hoist::Hoister;
 use self::lists::List;
+pub use self::variables::{Contents, is_variable_op};
 use crate::{Lowering, Result, Stop};
 
 /// The most ops that one program may lower inside regions. A loop's body is lowered more than once, so the work
@@ -48,7 +50,7 @@ pub fn may_lower(graph: &Graph, op: Op) -> bool {
 pub(crate) enum Item {
     Tensor(Value),
     List(List),
-    /// The handle of a TensorArray: its place in [`Handles::arrays`].
+    /// The handle of a TensorArray or a variable: its place in [`Handles::arrays`].
     Array(usize),
 }
 
@@ -56,9 +58,13 @@ pub(crate) enum Item {
 #[derive(Default)]
 pub(crate) struct Handles {
     pub bound: HashMap<Value, Item>,
-    /// What each TensorArray holds at this point of the program.
+    /// What each TensorArray and variable holds at this point of the program.
     arrays: Vec<List>,
     nested_ops: usize,
+    /// The handles of the variables that outlive the program; `None` where variables are the runtime's.
+    pub declared: Option<HashSet<Value>>,
+    /// The innermost op in a region that has stopped a loop or a branch from being lowered.
+    culprit: Option<(Op, Stop)>,
 }
 
 /// How many core values an item can consist of.
@@ -111,9 +117,15 @@ impl Lowering<'_> {
         self.handles.bound.contains_key(&source)
     }
 
+    /// After a loop or a branch has been cut: the op inside it that was at fault, if one was, and why.
+    pub fn take_culprit(&mut self) -> Option<(Op, Stop)> {
+        self.handles.culprit.take()
+    }
+
     /// Lowers an op for which [`may_lower`] holds.
     pub(crate) fn lower_control(&mut self, op: Op) -> Result<()> {
         let (source, depth) = (self.cx.source, self.cx.builder.depth());
+        let before = (!source.regions(op).is_empty()).then(|| self.handles.arrays.clone());
         let outcome = self.control_results(op).and_then(|items| {
             let declared = source.results(op).iter().map(|&result| source.ty(result).dtype());
             require(declared.zip(&items).all(|(declared, item)| declared.is_none_or(|it| it == self.dtype_of(item))))?;
@@ -121,6 +133,9 @@ impl Lowering<'_> {
         });
         while self.cx.builder.depth() > depth {
             self.cx.builder.discard_region();
+        }
+        if let Some(arrays) = before.filter(|_| outcome.is_err()) {
+            self.handles.arrays = arrays;
         }
         outcome.map_err(|_| Stop::Cut)
     }
@@ -190,7 +205,9 @@ impl Lowering<'_> {
         for op in source.ops(region).filter(|&op| !source.kind(op).info().terminator) {
             self.handles.nested_ops += 1;
             require(self.handles.nested_ops <= MOST_NESTED_OPS)?;
-            self.lower(op)?;
+            self.lower(op).inspect_err(|stop| {
+                self.handles.culprit.get_or_insert_with(|| (op, stop.clone()));
+            })?;
             let Some(hoister) = &mut hoister else { continue };
             hoister.catch_up(&mut self.cx)?;
             for result in source.results(op) {
@@ -209,7 +226,9 @@ impl Lowering<'_> {
     fn learn_shapes(&mut self, items: &mut [Item], written: &[Item]) -> Result<bool> {
         let mut learnt = false;
         for pair in items.iter_mut().zip(written) {
-            if let (Item::List(list @ List { buffer: None, .. }), Item::List(List { buffer: Some(like), .. })) = pair {
+            if let (Item::List(list @ List { buffer: None, .. }), Item::List(List { buffer: Some(like), .. })) = pair
+                && !list.is_variable()
+            {
                 list.buffer = Some(self.cx.zeros(list.dtype, self.cx.shape(*like))?);
                 learnt = true;
             }

@@ -28,7 +28,7 @@ pub struct Bench {
     profile: bool,
 }
 
-fn named_shape(text: &str) -> Result<(String, Vec<usize>), &'static str> {
+pub fn named_shape(text: &str) -> Result<(String, Vec<usize>), &'static str> {
     let (name, shape) = assignment(text)?;
     let sizes = shape.split_terminator('x').map(str::parse).collect::<Result<_, _>>();
     Ok((name, sizes.map_err(|_| "a shape is sizes joined by x, as in 8x224x224x3")?))

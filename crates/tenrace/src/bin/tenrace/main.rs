@@ -2,6 +2,7 @@
 
 mod arguments;
 mod bench;
+mod compile;
 mod convert;
 mod diff;
 mod inspect;
@@ -27,6 +28,8 @@ enum Command {
     Inspect(inspect::Inspect),
     /// Measure how long a call takes
     Bench(bench::Bench),
+    /// Write a model as an object file or a static library, with a C header and a Rust module
+    Compile(compile::Compile),
     /// Write a model as a .tflite file, quantised if you like, and compare the two
     Convert(convert::Convert),
     /// Run two models on the same inputs and show how far their outputs are apart
@@ -54,6 +57,7 @@ fn main() -> ExitCode {
         Command::Run(command) => command.execute(),
         Command::Inspect(command) => command.execute(),
         Command::Bench(command) => command.execute(),
+        Command::Compile(command) => command.execute(),
         Command::Convert(command) => command.execute(),
         Command::Diff(command) => command.execute(),
         Command::Opt(command) => command.execute(),
