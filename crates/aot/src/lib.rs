@@ -73,9 +73,9 @@ impl Request {
         let build = || {
             let whole = Whole::lower(&loaded, loaded.find(self.signature.as_deref())?, &self.shapes)?;
             let image = Image::build(&whole.program, &machine.target)?;
-            Ok((Interface::new(name, &machine, &whole, &image)?, image))
+            Ok((Interface::new(name, &machine, &whole, &image)?, whole, image))
         };
-        let (interface, image) = build().map_err(|error: Error| error.within(self.model.display()))?;
+        let (interface, whole, image) = build().map_err(|error: Error| error.within(self.model.display()))?;
 
         let object = elf::object(&interface, &machine, &image)?;
         let front = if is_library { archive::front(&interface.symbols(), object.len())? } else { Vec::new() };

@@ -3,6 +3,8 @@
 mod api;
 #[cfg(feature = "cli")]
 mod cli;
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+mod compile;
 mod graphs;
 #[cfg(feature = "cli")]
 mod opt;

@@ -1,0 +1,146 @@
+"""`tenrace compile`: models linked into plain programs for each target, which run under qemu where they must."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from compiled import TARGETS, Program, emulator, run
+
+ROOT = Path(__file__).resolve().parent.parent
+MODELS = ROOT / "crates/aot/tests/models/compiled.mlir"
+STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Wcast-qual", "-Werror"]
+X = np.float32([1, -2, 3])
+
+
+@pytest.fixture(params=TARGETS)
+def target(request):
+    return request.param
+
+
+@pytest.fixture
+def program(tenrace, target, tmp_path):
+    return lambda signature, *flags: Program(tenrace, MODELS, target, tmp_path, ["--signature", signature, *flags])
+
+
+def call(program, calls, threads=1):
+    """Takes and gives values by position, as lists."""
+    results = program.call([dict(zip(program.inputs, inputs, strict=True)) for inputs in calls], threads)
+    return [it if isinstance(it, str) else [output.tolist() for output in it.values()] for it in results]
+
+
+def test_a_loop_runs_as_often_as_its_input_says(program):
+    assert call(program("loop"), [(X, 0), (X, 2), (X, 20)]) == [[list(X * factor)] for factor in (1, 2, 1024)]
+
+
+def test_a_branch_follows_its_input(program):
+    assert call(program("branch"), [(X, True), (X, False)]) == [[[1, 4, 9]], [[-1, 2, -3]]]
+
+
+def test_variables_last_from_call_to_call(program):
+    results = call(program("variables"), [(X, 0, 1), (X, 4, 0), (X, 2, 2)])
+    assert results == [[2, 2**32 - 2], [5, 2**32 + 1], [18, 2**32 + 2]]
+
+
+def test_a_variable_that_is_only_read_is_a_weight(program):
+    assert call(program("reader"), [(X,)]) == [[[1, -4, 0]]]
+
+
+def test_an_index_out_of_range_is_an_error_that_leaves_the_state_alone(program):
+    *errors, after = call(program("variables"), [(X, 5, 3), (X, 5, -1), (X, 5, 2**31 - 1), (X, 1, 0)])
+    assert all("node 'pick'" in error and "[0, 3)" in error for error in errors)
+    assert after == [2, 2**32 - 2]
+
+
+@pytest.mark.parametrize("threads", [1, 2, 5])
+def test_lent_threads_change_no_answer(program, threads):
+    a, b = np.random.default_rng(1).integers(-2, 3, (2, 4, 150, 150)).astype(np.float32)
+    product = program("product", "--shape=input_0=150x150", "--shape=input_1=150x150")
+    assert call(product, list(zip(a, b, strict=True)), threads) == [[it.tolist()] for it in a @ b @ b]
+
+
+def test_an_int8_model_answers_as_the_interpreter(tenrace, iris, target, tmp_path):
+    flowers = np.random.default_rng(2).uniform([4, 2, 1, 0], [8, 4.5, 7, 2.5], (37, 4)).astype(np.float32)
+    inputs, model, expect = tmp_path / "in.npz", tmp_path / "iris.tflite", tmp_path / "expect.npz"
+    np.savez(inputs, flowers=flowers)
+    run(tenrace, "convert", iris, "-o", model, "--quantize", "int8", "--calibrate", inputs)
+    run(tenrace, "run", model, "--inputs", inputs, "--interpret", "--output", expect)
+    for cpu in [[], ["--cpu=dotprod"]] if target.startswith("aarch64") else [[]]:
+        [got] = Program(tenrace, model, target, tmp_path, ["--shape=flowers=37x4", *cpu]).call([{"flowers": flowers}])
+        for name, want in np.load(expect).items():
+            np.testing.assert_allclose(got[name], want, atol=1.01 / 256)
+
+
+def test_the_c_example(tenrace, target, tmp_path):
+    settings = [f"TENRACE={Path(tenrace).resolve()}", f"BUILD={tmp_path}", f"CC={target}-gcc"]
+    run("make", "-C", ROOT / "examples/c", *settings)
+    assert run(*emulator(target), tmp_path / "iris").stdout.decode().splitlines() == [
+        "setosa 1.000  versicolor 0.000  virginica 0.000",
+        "setosa 0.029  versicolor 0.782  virginica 0.189",
+        "setosa 0.000  versicolor 0.013  virginica 0.986",
+    ]
+    segments = run("readelf", "--wide", "--segments", tmp_path / "iris").stdout.decode()
+    assert [line.split()[-2] for line in segments.splitlines() if "GNU_STACK" in line] == ["RW"]
+
+
+def compile_all(tenrace, folder, *signatures):
+    for signature in signatures:
+        run(tenrace, "compile", MODELS, "--signature", signature, "-o", folder / f"{signature}.o")
+    return [folder / f"{signature}.o" for signature in signatures]
+
+
+@pytest.mark.parametrize("compiler", [["gcc", "-xc", "-std=c99"], ["g++", "-xc++", "-std=c++11"]])
+def test_headers_keep_names_as_text_and_models_share_a_shared_library(tenrace, tmp_path, compiler):
+    run("gcc", "-shared", *compile_all(tenrace, tmp_path, "names", "variables", "loop"), "-o", tmp_path / "models.so")
+    source = b"""
+        #include <stdio.h>
+        #include "loop.h"
+        #include "names.h"
+        #include "variables.h"
+        int main(void) {
+            static char scratch[NAMES_SCRATCH_BYTES + LOOP_SCRATCH_BYTES];
+            float x[NAMES_IN_A_B_COUNT] = {1, 2, 3}, y[NAMES_IN_A_B_2_COUNT], element;
+            int32_t index = 3;
+            unsigned char cancel = 1;
+            puts(names_message(names_run(x, x, &index, &element, y, scratch)));
+            return loop_run_with(x, &index, y, scratch, NULL, &cancel) != LOOP_CANCELLED;
+        }
+    """
+    output = ["-xnone", tmp_path / "models.so", "-o", tmp_path / "main"]
+    run(*compiler, *STRICT, f"-I{tmp_path}", "-", *output, stdin=source)
+    assert run(tmp_path / "main", timeout=60).stdout.decode().startswith("node '*/ \"\\??/\n é' (tf.GatherV2)")
+
+
+def test_rust_modules_have_state_teams_errors_and_cancellation(tenrace, tmp_path):
+    objects = compile_all(tenrace, tmp_path, "names", "variables", "loop")
+    (tmp_path / "main.rs").write_text("""
+        #[path = "loop.rs"] mod endless;
+        mod names;
+        mod variables;
+        use std::sync::atomic::{AtomicBool, Ordering};
+        fn main() {
+            let (x, mut y, mut element, mut trips) = ([1.0, 2.0, 3.0], [0.0; 3], [0.0], [0]);
+            let mut scratch = vec![0; names::SCRATCH_BYTES + variables::SCRATCH_BYTES + endless::SCRATCH_BYTES];
+            let error = names::run(&x, &x, &[3], &mut element, &mut y, &mut scratch).unwrap_err();
+            assert!(error.to_string().contains(" é' (tf.GatherV2)"));
+
+            let mut state = variables::State::default();
+            for expected in [6.0, 10.0] {
+                variables::run(&x, &[2], &[1], &mut element, &mut trips, &mut state, &mut scratch).unwrap();
+                assert_eq!(element, [expected]);
+            }
+            assert_eq!(trips, [1 << 32]);
+
+            let (team, cancel) = (endless::Team::default(), AtomicBool::new(false));
+            std::thread::scope(|scope| {
+                scope.spawn(|| team.help());
+                scope.spawn(|| cancel.store(true, Ordering::Relaxed));
+                let outcome = endless::run_with(&x, &[1], &mut y, &mut scratch, Some(&team), Some(&cancel));
+                team.dismiss();
+                assert_eq!(outcome, Err(endless::Error::CANCELLED));
+            });
+            println!("done");
+        }
+    """)
+    link = [f"-Clink-arg={path}" for path in objects]
+    run("rustc", "--edition=2021", "-Dwarnings", *link, tmp_path / "main.rs", "-o", tmp_path / "main")
+    assert run(tmp_path / "main", timeout=60).stdout == b"done\n"
