@@ -45,7 +45,9 @@ pub(crate) fn lane(function: &Function, op: Value, operand: impl Fn(Value) -> i6
         Extend => extend(a, inst.attrs[0], inst.attrs[1] != 0),
         DotPairs => c + (0..2).map(|k| extend(a >> (16 * k), 2, true) * extend(b >> (16 * k), 2, true)).sum::<i64>(),
         DotQuads => c + (0..4).map(|k| extend(a >> (8 * k), 1, false) * extend(b >> (8 * k), 1, true)).sum::<i64>(),
-        DotSignedQuads => c + (0..4).map(|k| extend(a >> (8 * k), 1, true) * extend(b >> (8 * k), 1, true)).sum::<i64>(),
+        DotSignedQuads => {
+            c + (0..4).map(|k| extend(a >> (8 * k), 1, true) * extend(b >> (8 * k), 1, true)).sum::<i64>()
+        }
         Eq => (a == b).into(),
         Ne => (a != b).into(),
         LtS => (a < b).into(),

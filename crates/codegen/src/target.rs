@@ -114,7 +114,9 @@ fn widest(targets: Vec<Target>, setting: &str) -> Result<Option<Target>, Error> 
         ("", _) => usize::MAX,
         ("none", _) => 0,
         _ => {
-            return Err(Error::new(format!("TENRACE_CPU is `{setting}`; set it to avx2, avx512, arm64 or none, or unset it")));
+            return Err(Error::new(format!(
+                "TENRACE_CPU is `{setting}`; set it to avx2, avx512, arm64 or none, or unset it"
+            )));
         }
     };
     Ok(targets.into_iter().rfind(|target| target.lanes <= most_lanes))

@@ -50,6 +50,7 @@ pub struct Buffer {
     pub bytes: usize,
 }
 
+#[derive(Clone)]
 pub struct Buffers(pub Vec<Buffer>);
 
 impl Default for Buffers {

@@ -13,12 +13,12 @@ use tenrace_tensor::{Error, Result, Tensor, ensure};
 use crate::buffer::{Buf, Buffers, Home};
 use crate::cache::Cache;
 use crate::emit::{self, Spec};
-use crate::kernel::{self, Emulator, Kernel, Operand};
+use crate::kernel::{self, Emulator, Kernel};
 use crate::memory::Memory;
-use crate::nodes::convert;
+use crate::outline::{Outline, separate_checked};
 use crate::plan::{Call, Machine, Place, Plan, Redo};
 use crate::schedule::packing::Packing;
-use crate::schedule::{Schedule, Work, arena, pipelines, schedule};
+use crate::schedule::{Work, arena};
 use crate::step::{Action, Step};
 
 /// The first few shapes of a part of a model get kernels made for exactly their sizes. Later ones share kernels that
@@ -89,16 +89,14 @@ impl Compiler {
         self.plan(program, true, self.count_shape(program) > EXACT_SHAPES)
     }
 
-    /// `winograd` and `open` are as for [`convert`] and [`schedule`].
+    /// `winograd` and `open` are as for [`Outline::new`].
     pub(crate) fn plan(&self, program: &Program, winograd: bool, open: bool) -> Result<Plan> {
-        let mut buffers = Buffers::default();
-        let nodes = convert(program, &mut buffers, &self.target, winograd)?;
-        let Schedule { mut steps, packed, results } = schedule(&nodes, &mut buffers, &self.target, open);
+        let mut outline = Outline::new(program, &self.target, winograd, open)?;
         if !open {
-            let threads = self.machine.pool.threads();
-            pipelines::Builder { buffers: &mut buffers, target: &self.target, threads }.build(&mut steps);
+            outline.join_pipelines(&self.target, self.machine.pool.threads());
         }
-        let may_redo = buffers.0.iter().any(|buffer| matches!(buffer.home, Home::Alarm));
+        let may_redo = outline.may_redo();
+        let Outline { buffers, mut steps, packed, results } = outline;
         let arena = arena::place(&mut steps, &buffers)?;
         self.machine.reserve(arena.bytes)?;
         if self.options.no_fallback {
@@ -171,18 +169,12 @@ impl Compiler {
     /// Packs the weights that no other plan has, with generated copy kernels, into one piece of memory.
     #[allow(unsafe_code)]
     fn weights(&self, caches: &mut Caches, packed: &[(Buf, Packing)], buffers: &Buffers) -> Result<Vec<Arc<Packed>>> {
-        const SOURCE: Buf = Buf(0);
-        const TARGET: Buf = Buf(1);
         let mut sources = HashMap::new();
         let key = |(_, packing): &(Buf, Packing)| {
-            let (Home::Constant(tensor) | Home::Derived(tensor, _)) = &buffers[packing.source.buffer].home else {
-                unreachable!("weights are constants")
-            };
-            let (address, bytes, mut packing) =
-                (tensor.bytes().as_ptr().expose_provenance(), tensor.bytes().len(), packing.clone());
+            let (tensor, packing) = packing.detached(buffers);
+            let address = tensor.bytes().as_ptr().expose_provenance();
             sources.insert(address, tensor);
-            packing.source.buffer = SOURCE;
-            (address, bytes, packing)
+            (address, tensor.bytes().len(), packing)
         };
         let keys: Vec<_> = packed.iter().map(key).collect();
         let mut weights = std::mem::take(&mut caches.weights);
@@ -193,9 +185,7 @@ impl Compiler {
             memory.populate(bytes, &self.machine.pool);
             let (mut offset, mut made, mut specs, mut tables) = (0, Vec::new(), Vec::new(), Vec::new());
             for (address, bytes, packing) in missing {
-                for nest in packing.nests(TARGET) {
-                    assert!(nest.is_in_bounds(|buffer| if buffer == SOURCE { *bytes } else { packing.bytes() }));
-                    let (spec, operands) = kernel::separate(nest.into(), false);
+                for (spec, operands) in packing.copies(*bytes) {
                     let bases = [*address, memory.address() + offset];
                     let table: Vec<usize> =
                         operands.iter().map(|&(buffer, at)| bases[buffer.0].wrapping_add_signed(at)).collect();
@@ -237,14 +227,6 @@ impl Packed {
     pub fn address(&self) -> usize {
         self.memory.address() + self.offset
     }
-}
-
-/// Generated code checks nothing, so every access is proved to be inside its buffer before any code is made.
-fn separate_checked(work: Work, buffers: &Buffers, open: bool) -> (Spec, Vec<Operand>) {
-    let size = |buffer: Buf| if let Home::Derived(..) = buffers[buffer].home { 0 } else { buffers[buffer].bytes };
-    let inside = work.stages.iter().all(|nest| nest.is_in_bounds(size));
-    assert!(inside, "a kernel would leave its buffers: {work:?}");
-    kernel::separate(work, open)
 }
 
 fn refuse_fallback(steps: &mut [Step<Work>]) -> Result<()> {

@@ -14,9 +14,6 @@ use crate::emit::{self, Shape, Spec};
 use crate::plan::Machine;
 use crate::schedule::{Method, Work};
 
-/// Below this, handing work to other threads costs more than it saves.
-const PARALLEL_CYCLES: f64 = 4000.0;
-
 /// Runs machine code in place of the CPU, for tests of a target that the host lacks: the code, and its arguments.
 pub type Emulator = unsafe fn(&[u8], &[u64]) -> u64;
 
@@ -63,7 +60,7 @@ pub fn separate(mut work: Work, open: bool) -> (Spec, Vec<Operand>) {
     (Spec { work, written, open: bound.is_some() }, operands)
 }
 
-fn failed(error: tenrace_codegen::Error) -> Error {
+pub fn failed(error: tenrace_codegen::Error) -> Error {
     Error::new(ErrorKind::Unsupported, format!("cannot generate code: {error}"))
 }
 
@@ -134,7 +131,7 @@ impl Kernel {
     #[allow(unsafe_code)]
     pub unsafe fn call(&self, operands: &[usize], machine: &Machine, direction: Direction) {
         let shortened = self.open.zip(operands.last()).map(|(most, &extent)| self.shape.shortened(extent, most));
-        let Shape { tasks, cycles, in_order, .. } = shortened.unwrap_or(self.shape);
+        let shape = shortened.unwrap_or(self.shape);
         // SAFETY: the caller vouches for the operands, and different tasks write different elements.
         let run = |tasks| unsafe { self.call_for(tasks, operands, machine.emulator) };
         let direction = if self.streams_weights { direction } else { Direction::Forwards };
@@ -142,11 +139,7 @@ impl Kernel {
             Direction::Forwards => run(tasks),
             Direction::Backwards => tasks.rev().for_each(|task| run(task..task + 1)),
         };
-        if in_order || cycles < PARALLEL_CYCLES {
-            run(0, 0..tasks)
-        } else {
-            machine.pool.run_towards(direction, tasks, &run)
-        }
+        if shape.is_shared() { machine.pool.run_towards(direction, shape.tasks, &run) } else { run(0, 0..shape.tasks) }
     }
 
     /// Does some of the kernel's tasks.
@@ -169,7 +162,8 @@ impl Kernel {
     }
 }
 
-fn streams_weights(work: &Work) -> bool {
+/// Whether the tasks are tiles that each read weights of their own.
+pub fn streams_weights(work: &Work) -> bool {
     let nest = &work.stages[0];
     matches!(&work.method, Method::Tiles(tiling) if tiling.padded && nest.extents[..nest.kept - 1].iter().product::<usize>() <= tiling.height)
 }

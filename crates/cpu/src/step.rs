@@ -7,6 +7,7 @@ use tenrace_core::Prim;
 
 use crate::buffer::{Buf, Typed};
 
+#[derive(Clone)]
 pub struct Step<K> {
     pub action: Action<K>,
     /// The node of the model that this comes from.
@@ -15,6 +16,7 @@ pub struct Step<K> {
     pub fused: Vec<Arc<str>>,
 }
 
+#[derive(Clone)]
 pub enum Action<K> {
     Run(K),
     Pipeline(Pipeline<K>),
@@ -46,6 +48,7 @@ pub enum Action<K> {
 }
 
 /// Kernels that run depth first, each reading what the one before it wrote.
+#[derive(Clone)]
 pub struct Pipeline<K> {
     pub stages: Vec<K>,
     /// The buffer after each stage but the last, and the bytes of it that a thread holds at a time.
@@ -54,6 +57,7 @@ pub struct Pipeline<K> {
     pub chunks: Vec<Vec<Move>>,
 }
 
+#[derive(Clone)]
 pub enum Move {
     /// `origins` are the bytes of their tensors at which the windows before and after the stage start.
     Call { stage: usize, tasks: Range<usize>, origins: [usize; 2] },

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::encode::{Address, Instruction, Operand};
 use super::layout::{Mark, Text};
-use super::{CALLEE_SAVED, RAX, RSP, hardware};
+use super::{CALLEE_SAVED, RAX, RCX, RSP, hardware};
 use crate::allocate::{Allocation, Class, Machine, Place, Reg, Step, members};
 use crate::ir::PerValue;
 use crate::{Code, Function, Isa, Kind, Value};
@@ -13,6 +13,7 @@ const PAGE: usize = 4096;
 const PUSH: u8 = 0x50;
 const POP: u8 = 0x58;
 const RET: u8 = 0xc3;
+const JNE_SHORT: u8 = 0x75;
 const CALL_RAX: [u8; 2] = [0xff, 0xd0];
 /// Code that uses SSE is slow while the upper halves of the vector registers are in use.
 const VZEROUPPER: [u8; 3] = [0xc5, 0xf8, 0x77];
@@ -88,10 +89,20 @@ impl Assembler<'_> {
                 Kind::Return => self.epilogue(),
                 Kind::Call => self.text.bytes.extend(VZEROUPPER.into_iter().chain(CALL_RAX)),
                 kind => {
-                    let operands: SmallVec<[Operand; 4]> = operands.iter().map(|&place| self.operand(place)).collect();
+                    let mut operands: SmallVec<[Operand; 4]> =
+                        operands.iter().map(|&place| self.operand(place)).collect();
+                    let (start, retries) =
+                        (self.text.bytes.len(), matches!(kind, Kind::X86FetchAnd | Kind::X86FetchOr));
+                    if retries || kind == Kind::X86Cmpxchg {
+                        operands[0] = Operand::at(RCX, 0);
+                    }
                     let (attrs, out, temporary) = (&self.function[op].attrs, hardware(out), hardware(temporary));
                     Instruction { kind, form, attrs, out, temporary, operands: &operands }
                         .encode(self.isa, &mut self.text);
+                    if retries {
+                        let back = (self.text.bytes.len() + 2 - start) as u8;
+                        self.text.bytes.extend([JNE_SHORT, back.wrapping_neg()]);
+                    }
                 }
             },
             Step::Move { class, to, from } => self.copy(class, to, from),

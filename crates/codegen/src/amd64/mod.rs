@@ -17,6 +17,7 @@ const RAX: Reg = 0;
 const RCX: Reg = 1;
 const RDX: Reg = 2;
 const RSP: Reg = 4;
+const RSI: Reg = 6;
 const FIRST_VECTOR: Reg = 16;
 const FIRST_MASK: Reg = 48;
 /// `rbx`, `rbp` and `r12` to `r15`.
@@ -28,6 +29,10 @@ const CALL_OPERANDS: &[Reg] = &[RAX, 7, 6, RDX, RCX, 8, 9];
 const LOW_HALF: Convention =
     Convention { operands: &[RAX, RCX], result: RAX, clobbers: 1 << RAX | 1 << RCX | 1 << RDX };
 const HIGH_HALF: Convention = Convention { result: RDX, ..LOW_HALF };
+/// `cmpxchg` compares with `rax`, and leaves there what it found. The address is in `rcx`.
+const EXCHANGE: Convention = Convention { operands: &[RCX, RAX, RDX], ..LOW_HALF };
+/// A loop around it makes the new value in `rdx`.
+const UPDATE: Convention = Convention { operands: &[RCX, RSI], result: RAX, clobbers: LOW_HALF.clobbers | 1 << RSI };
 
 include!(concat!(env!("OUT_DIR"), "/amd64.rs"));
 

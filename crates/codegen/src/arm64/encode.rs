@@ -97,7 +97,9 @@ mod tests {
     fn only_neighbours_within_reach_are_paired() {
         let load = |out: u32, base: u32, offset| 0x3cc0_0000 | offset_bits(offset, 4).unwrap() | base << 5 | out;
         assert_eq!(paired(load(1, 3, 32), load(2, 3, 48)).map(read).as_deref(), Some("ldp q1, q2, [x3, #0x20]"));
-        for (offset, second) in [(32, load(1, 3, 48)), (32, load(2, 4, 48)), (0, load(2, 3, 32)), (1024, load(2, 3, 1040))] {
+        for (offset, second) in
+            [(32, load(1, 3, 48)), (32, load(2, 4, 48)), (0, load(2, 3, 32)), (1024, load(2, 3, 1040))]
+        {
             assert_eq!(paired(load(1, 3, offset), second), None);
         }
     }

@@ -1,6 +1,7 @@
 //! Tests of the code generator: machine code against the interpreter, and the quality of the code.
 
 mod allocation;
+mod arm64;
 mod ops;
 mod passes;
 mod random;

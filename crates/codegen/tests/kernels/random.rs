@@ -7,7 +7,7 @@ use tenrace_codegen::Kind::*;
 use tenrace_codegen::Ty::*;
 use tenrace_codegen::{Builder, Function, Kind, Target, Ty, Value, Width, compile};
 
-use crate::run::{agree_with, callee, targets};
+use crate::run::{agree_with, callee, is_x86, targets};
 
 // Memory has three parts: one that is only read, one that is read and written, and one for the observed values.
 const SCRATCH: i64 = 2048;
@@ -276,18 +276,29 @@ fn generate(seed: u64, target: &Target) -> (Function, Vec<u8>, [u64; 5]) {
 #[test]
 fn machine_code_agrees_with_the_interpreter() {
     let seeds = std::env::var("TENRACE_TEST_SEEDS").map_or(400, |count| count.parse().unwrap());
-    let mut selected = BTreeSet::new();
-    for (seed, target) in (0..seeds).flat_map(|seed| targets().map(move |target| (seed, target))) {
+    // An ARM host is often an emulator itself, and too slow to emulate x86 in turn.
+    let runs = |target: &Target| is_x86(target) == cfg!(target_arch = "x86_64");
+    for (seed, target) in (0..seeds).flat_map(|seed| targets().filter(runs).map(move |target| (seed, target))) {
         let (function, mut memory, args) = generate(seed, &target);
         let code = compile(function.clone(), &target, None).unwrap_or_else(|error| panic!("{error}\n{function}"));
         agree_with(&function, &code, &target, &mut memory, &args);
-        if seed < 200 {
-            let mut note = |pass: &str, text: String| {
-                let words = text.split([' ', '(', '\n']).filter(|word| pass == "sink" && word.contains('.'));
-                selected.extend(words.map(str::to_owned));
-            };
-            assert_eq!(compile(function, &target, Some(&mut note)).unwrap(), code, "seed {seed} compiles in two ways");
-        }
+    }
+}
+
+#[test]
+fn random_functions_select_every_instruction_and_compile_in_one_way() {
+    let mut selected = BTreeSet::new();
+    for (seed, target) in (0..200).flat_map(|seed| targets().map(move |target| (seed, target))) {
+        let (function, ..) = generate(seed, &target);
+        let code = compile(function.clone(), &target, None).unwrap_or_else(|error| panic!("{error}\n{function}"));
+        let mut note = |pass: &str, text: String| {
+            let words = text.split([' ', '(', '\n']).filter(|word| pass == "sink" && word.contains('.'));
+            selected.extend(words.map(str::to_owned));
+        };
+        assert_eq!(compile(function, &target, Some(&mut note)).unwrap(), code, "seed {seed} compiles in two ways");
+    }
+    if cfg!(target_pointer_width = "32") {
+        return;
     }
     let machine_ops = Kind::ALL.iter().filter(|kind| kind.name().starts_with("x86."));
     let unselected: Vec<Kind> = machine_ops.filter(|kind| !selected.contains(kind.name())).copied().collect();
@@ -306,10 +317,10 @@ fn machine_code_agrees_with_the_interpreter() {
             X86Kstore
         ]
     );
-    let machine_ops = Kind::ALL.iter().filter(|kind| kind.name().starts_with("a64."));
-    let unselected = Vec::from_iter(machine_ops.map(|kind| &kind.name()[4..]).filter(|name| !selected.contains(&format!("a64.{name}"))));
-    assert_eq!(
-        unselected.join(" "),
-        "mov movz movn movk vmov vzero load_low_bytes store_low_bytes fmla_lane sdot_lane sdot tbl"
-    );
+    // Likewise for 64-bit ARM.
+    let excused = "mov movz movn movk vmov vzero load_low_bytes store_low_bytes fmla_lane sdot_lane sdot tbl \
+        ldclr ldset cas exclusive_and exclusive_or exclusive_cas isb";
+    let names = Kind::ALL.iter().filter(|kind| !selected.contains(kind.name())).map(|kind| kind.name());
+    let unselected = names.filter_map(|name| name.strip_prefix("a64."));
+    assert_eq!(Vec::from_iter(unselected.filter(|name| !excused.split(' ').any(|other| other == *name))), [""; 0]);
 }

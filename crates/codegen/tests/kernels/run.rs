@@ -3,10 +3,11 @@
 
 use tenrace_codegen::{Code, Executable, Function, Isa, Target, Ty, compile, interpret};
 
-/// Each instruction set without its extensions, and ARM with them too.
+/// Each instruction set without its extensions, and ARM with them too. A 32-bit host leaves out the wider ones.
 pub fn targets() -> impl Iterator<Item = Target> {
     let extended = Target { dot_products: true, lse: true, ..Target::new(Isa::Arm64) };
-    [Isa::Avx2, Isa::Avx512, Isa::Arm64, Isa::Armv7].into_iter().map(Target::new).chain([extended])
+    let all = [Isa::Avx2, Isa::Avx512, Isa::Arm64, Isa::Armv7].into_iter().map(Target::new).chain([extended]);
+    all.filter(|target| target.pointer_bytes() <= size_of::<usize>())
 }
 
 pub fn is_x86(target: &Target) -> bool {

@@ -15,7 +15,7 @@ mod winograd;
 
 use tenrace_codegen::{Function, Kind, Target, Ty};
 
-use self::pack::{Code, Pack};
+pub use self::pack::{Code, Pack};
 use self::point::Scope;
 pub use self::point::vectorisable;
 pub use self::tasks::reaches;
@@ -43,7 +43,15 @@ pub struct Shape {
     pub grain: usize,
 }
 
+/// Below this, handing work to other threads costs more than it saves.
+const PARALLEL_CYCLES: f64 = 4000.0;
+
 impl Shape {
+    /// Whether several threads should do the tasks.
+    pub fn is_shared(self) -> bool {
+        !self.in_order && self.cycles >= PARALLEL_CYCLES
+    }
+
     /// The shape of a call whose first loop has `extent` steps, where the code was made for `most`.
     pub fn shortened(self, extent: usize, most: usize) -> Shape {
         let tasks = self.tasks / most.div_ceil(self.grain) * extent.div_ceil(self.grain);

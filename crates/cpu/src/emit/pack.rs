@@ -52,6 +52,10 @@ impl Code {
         self.builder.into_inner().finish(None)
     }
 
+    pub fn finish_with(self, result: Value) -> Function {
+        self.builder.into_inner().finish(Some(result))
+    }
+
     pub fn with<T>(&self, emit: impl FnOnce(&mut Builder) -> T) -> T {
         emit(&mut self.builder.borrow_mut())
     }

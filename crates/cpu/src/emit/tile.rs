@@ -409,14 +409,23 @@ impl<'a> Tile<'a, '_> {
 
     /// `count` steps whose left elements are neighbours, so that one load serves each row. The right factor moves by
     /// `step` bytes, and passes through two registers.
-    fn multiply_by_lanes(&self, cursor: &Cursor<'a>, count: usize, step: i64, mut sums: Vec<Pack<'a>>) -> Vec<Pack<'a>> {
+    fn multiply_by_lanes(
+        &self,
+        cursor: &Cursor<'a>,
+        count: usize,
+        step: i64,
+        mut sums: Vec<Pack<'a>>,
+    ) -> Vec<Pack<'a>> {
         let Tiler { scope, tiling, left, rows, .. } = *self.tiler;
         let ty = register_type(scope.nest.exprs[tiling.left].dtype);
         let start = |row: usize| cursor.left.plus(row as i64 * left.at.steps[rows] * WORD);
-        let lefts = Vec::from_iter(cursor.rows.clone().map(|row| start(row).map(|b, at| b.load(Ty::I32x, at, count, false))));
+        let lefts =
+            Vec::from_iter(cursor.rows.clone().map(|row| start(row).map(|b, at| b.load(Ty::I32x, at, count, false))));
         let places = Vec::from_iter((0..count).flat_map(|lane| (0..self.vectors).map(move |index| (lane, index))));
         for pair in places.chunks(2) {
-            let load = |&(lane, index): &(usize, usize)| self.vector(cursor.right.plus(lane as i64 * step), index, tiling.padded);
+            let load = |&(lane, index): &(usize, usize)| {
+                self.vector(cursor.right.plus(lane as i64 * step), index, tiling.padded)
+            };
             for (&(lane, index), right) in pair.iter().zip(Vec::from_iter(pair.iter().map(load))) {
                 for (row, words) in cursor.rows.clone().zip(&lefts) {
                     let element = words.map(|b, words| {

@@ -2,12 +2,18 @@
 
 use tenrace_codegen::Target;
 use tenrace_core::Prim;
-use tenrace_tensor::DType;
+use tenrace_tensor::{DType, Tensor};
 
 use super::tiling::Tiling;
 use crate::affine::{Affine, strides};
-use crate::buffer::{Buf, Recipe};
+use crate::buffer::{Buf, Buffers, Home, Recipe};
+use crate::emit::Spec;
+use crate::kernel::{Operand, separate};
 use crate::nest::{Address, Nest, Term};
+
+/// The buffers of a packing that belongs to no plan.
+const SOURCE: Buf = Buf(0);
+const PACKED: Buf = Buf(1);
 
 /// A copy into `[outer..., panel, reduced..., width]`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -73,6 +79,22 @@ impl Packing {
             .for_each(|(dim, &step)| steps[dim] = step);
         (tiling.panel_step, tiling.padded) = (std::mem::take(&mut steps[nest.kept - 1]), true);
         nest.exprs[tiling.right].term = Term::Load(Address::direct(buffer, Affine { offset: 0, steps }));
+    }
+
+    /// The constant that this packs, and the packing without the number that one plan has for it.
+    pub fn detached<'a>(&self, buffers: &'a Buffers) -> (&'a Tensor, Packing) {
+        let (Home::Constant(tensor) | Home::Derived(tensor, _)) = &buffers[self.source.buffer].home else {
+            unreachable!("weights are constants")
+        };
+        (tensor, Packing { source: Address { buffer: SOURCE, ..self.source.clone() }, ..self.clone() })
+    }
+
+    /// The kernels of a detached packing, proved to stay inside their two buffers: the source, and then the result.
+    pub fn copies(&self, source_bytes: usize) -> impl Iterator<Item = (Spec, Vec<Operand>)> {
+        self.nests(PACKED).into_iter().map(move |nest| {
+            assert!(nest.is_in_bounds(|buffer| if buffer == SOURCE { source_bytes } else { self.bytes() }));
+            separate(nest.into(), false)
+        })
     }
 
     /// The copies that fill `buffer`: one for the whole panels, and one for what is left.

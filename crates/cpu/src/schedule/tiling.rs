@@ -111,7 +111,10 @@ pub fn choose(nest: &Nest, target: &Target, open: bool) -> Option<(Nest, Tiling)
     model.extents[0] = bound.unwrap_or(nest.extents[0]);
     let panel_step = (vectors * target.lanes) as i64;
     let panels_per_task = panels_per_task(&model, right, height, vectors * target.lanes, target);
-    Some((nest, Tiling { left, right, lanewise, slides, by_lane, height, vectors, panel_step, padded: false, panels_per_task }))
+    Some((
+        nest,
+        Tiling { left, right, lanewise, slides, by_lane, height, vectors, panel_step, padded: false, panels_per_task },
+    ))
 }
 
 /// Gives a guard without taps a loop of one, and says whether the guards then have the form that tiles need.

@@ -9,7 +9,7 @@ use crate::{ANSWERS, FLOWERS, IRIS, assert_close, model};
 const SETOSA: &str = "flowers=[[5.1, 3.5, 1.4, 0.2]]";
 
 fn tenrace(arguments: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_tenrace"));
+    let mut command = crate::binary();
     command.args(arguments).env_remove("TENRACE_DUMP");
     command
 }

@@ -29,3 +29,12 @@ fn assert_close(got: &[f32], expected: &[f32]) {
 fn model(name: &str) -> String {
     format!("{}/tests/models/{name}.mlir", env!("CARGO_MANIFEST_DIR"))
 }
+
+/// The `tenrace` command, under the emulator that `tools/cross` names if it was built for another machine.
+fn binary() -> std::process::Command {
+    let path = env!("CARGO_BIN_EXE_tenrace");
+    let runner = std::env::var("TENRACE_TEST_RUNNER").ok();
+    let mut command = std::process::Command::new(runner.as_deref().unwrap_or(path));
+    command.args(runner.map(|_| path));
+    command
+}

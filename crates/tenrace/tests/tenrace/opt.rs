@@ -1,5 +1,5 @@
 use std::io::Write;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 const TWICE: &str = r#"func.func @f(%x: tensor<2xf32>) -> tensor<2xf32> {
   %zero = "tf.Const"() {value = dense<0.0> : tensor<f32>} : () -> tensor<f32>
@@ -12,7 +12,7 @@ const TWICE: &str = r#"func.func @f(%x: tensor<2xf32>) -> tensor<2xf32> {
 
 /// Runs `opt` on standard input, and returns what it prints and what it complains of.
 fn opt(status: i32, text: &str, flags: &[&str]) -> [String; 2] {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_tenrace"));
+    let mut command = crate::binary();
     command.arg("opt").args(flags).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().unwrap();
     // A wrong flag ends the command before it reads.

@@ -102,7 +102,9 @@ fn check_addresses(isa: Isa, kind: Kind, attrs: &[i64], template: &Template, ind
 #[test]
 fn every_encoding_disassembles_to_what_it_names() {
     let mut checked = 0;
-    for (isa, &kind) in [Isa::Avx2, Isa::Avx512].into_iter().flat_map(|isa| Kind::ALL.iter().map(move |kind| (isa, kind))) {
+    for (isa, &kind) in
+        [Isa::Avx2, Isa::Avx512].into_iter().flat_map(|isa| Kind::ALL.iter().map(move |kind| (isa, kind)))
+    {
         let forms = super::super::machine(isa).needs[kind as usize].forms;
         for (form, template) in
             forms.iter().zip(templates(isa, kind)).flat_map(|(f, list)| list.iter().map(move |t| (f, t)))

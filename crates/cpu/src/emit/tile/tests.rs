@@ -11,7 +11,8 @@ use crate::{emit, kernel, nodes, schedule};
 fn inner_loop(dtype: DType, [rows, depth, columns]: [usize; 3], target: &Target) -> (LoopReport, String) {
     let (mut builder, sum) = (Builder::new(), if dtype == DType::F32 { dtype } else { DType::I32 });
     let numbers = Vec::from_iter((0..depth * columns).map(|index| index as i32 % 7));
-    let weights = tenrace_core::evaluate(&Prim::Convert { to: dtype }, &[&Tensor::new(&[depth, columns], &numbers).unwrap()]);
+    let weights =
+        tenrace_core::evaluate(&Prim::Convert { to: dtype }, &[&Tensor::new(&[depth, columns], &numbers).unwrap()]);
     let factors = [builder.argument(dtype, &[rows, depth]), builder.constant(weights.unwrap())];
     let (lhs_batch, rhs_batch, lhs_contracting, rhs_contracting) = (vec![], vec![], vec![1], vec![0]);
     let dot = Prim::Dot { lhs_batch, rhs_batch, lhs_contracting, rhs_contracting, accumulator: sum, result: sum };
