@@ -10,7 +10,8 @@ use crate::run::{agree, native, runs_here, targets};
 fn division_by_constants_is_exact() {
     // Split into words, each division is many ops.
     let step = if cfg!(target_pointer_width = "32") { 15 } else { 1 };
-    let edges = (1..63).step_by(step).flat_map(|k| [(1i64 << k) - 1, 1 << k, (1 << k) + 1]).chain([5, 6, 10, 641, i64::MAX]);
+    let edges =
+        (1..63).step_by(step).flat_map(|k| [(1i64 << k) - 1, 1 << k, (1 << k) + 1]).chain([5, 6, 10, 641, i64::MAX]);
     let numbers: Vec<i64> = edges.flat_map(|n| [n, -n]).chain([i64::MIN]).collect();
     let target = targets().next().unwrap();
     for &divisor in numbers.iter().filter(|&&divisor| divisor != -1) {
@@ -40,8 +41,7 @@ fn division_by_constants_is_exact() {
 fn partial_vectors_touch_nothing_past_their_end() {
     crate::run::with_guard_page(|memory| {
         let fitting = targets().filter(|target| target.pointer_bytes() == size_of::<usize>());
-        for (target, count) in fitting.flat_map(|target| (1..=target.lanes).map(move |count| (target.clone(), count)))
-        {
+        for (target, count) in fitting.flat_map(|target| (1..=target.lanes).map(move |count| (target.clone(), count))) {
             memory.iter_mut().enumerate().for_each(|(index, byte)| *byte = (index * 37) as u8);
             let mut b = Builder::new("edge", &target, &[Ptr]);
             let [words, bytes, second] = [memory.len() - 4 * count, memory.len() - count, 64].map(|offset| {

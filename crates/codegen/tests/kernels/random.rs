@@ -109,7 +109,11 @@ impl Generator {
             6 => {
                 let (kind, value) = (self.one_of(&[Shl, Shr, Sar]), self.pick(integer));
                 let count = if self.rng.bool() { self.pick(integer) } else { self.constant(integer) };
-                let count = self.with_constant(And, count, if integer == I32x || (integer == Ptr && self.b.pointer_bytes() == 4) { 31 } else { 63 });
+                let count = self.with_constant(
+                    And,
+                    count,
+                    if integer == I32x || (integer == Ptr && self.b.pointer_bytes() == 4) { 31 } else { 63 },
+                );
                 self.b.op(kind, &[value, count])
             }
             7 => {
