@@ -2,6 +2,7 @@
 
 mod allocation;
 mod arm64;
+mod atomics;
 mod ops;
 mod passes;
 mod random;

@@ -2,9 +2,9 @@
 
 use tenrace_codegen::Kind::*;
 use tenrace_codegen::Ty::*;
-use tenrace_codegen::{Builder, Executable, Isa, Target, Width, compile};
+use tenrace_codegen::{Builder, Isa, Target, Width, compile};
 
-use crate::run::{agree, native, runs_here, targets};
+use crate::run::{agree, targets};
 
 #[test]
 fn division_by_constants_is_exact() {
@@ -58,25 +58,6 @@ fn partial_vectors_touch_nothing_past_their_end() {
             assert!(memory[4 * count..4 * target.lanes].iter().all(|&byte| byte == 0));
         }
     });
-}
-
-#[test]
-fn atomic_additions_from_several_threads_all_count() {
-    for target in targets().filter(runs_here) {
-        let mut b = Builder::new("count", &target, &[Ptr, Ptr]);
-        let (zero, one) = (b.int(Ptr, 0), b.int(I64, 1));
-        let open = b.open_loop(zero, b.param(1), 1, &[]);
-        b.atomic_add(b.param(0), one, Width::B32);
-        b.close_loop(open, &[]);
-        let executable = Executable::new(&[&compile(b.finish(None), &target, None).unwrap()]).unwrap();
-        let counter = std::sync::atomic::AtomicU32::new(0);
-        std::thread::scope(|scope| {
-            for _ in 0..4 {
-                scope.spawn(|| native(&executable, &[Ptr; 2], [counter.as_ptr() as u64, 200_000, 0, 0, 0, 0]));
-            }
-        });
-        assert_eq!(counter.into_inner(), 800_000);
-    }
 }
 
 #[test]

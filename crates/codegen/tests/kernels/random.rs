@@ -306,12 +306,16 @@ fn random_functions_select_every_instruction_and_compile_in_one_way() {
     }
     let machine_ops = Kind::ALL.iter().filter(|kind| kind.name().starts_with("x86."));
     let unselected: Vec<Kind> = machine_ops.filter(|kind| !selected.contains(kind.name())).copied().collect();
-    // These are made by the allocator's moves, do not outlast lowering, or need VNNI and have a test of their own.
+    // These are made by the allocator's moves, do not outlast lowering, or have tests of their own: atomics and VNNI.
     assert_eq!(
         unselected,
         [
             X86MovImm,
             X86MovImm32,
+            X86Cmpxchg,
+            X86FetchAnd,
+            X86FetchOr,
+            X86Pause,
             X86Vzero,
             X86LoadLowBytes,
             X86StoreLowBytes,
