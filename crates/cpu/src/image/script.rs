@@ -203,7 +203,7 @@ impl Writer<'_, '_> {
             }
             Action::Check { message, ok, .. } => {
                 // The values that a message would show are not reported.
-                let (text, checks) = (named(message.replace("{}", "?")), &mut self.script.checks);
+                let (text, checks) = (message.replace("{}", "?"), &mut self.script.checks);
                 let index = checks.iter().position(|other| *other == text).unwrap_or(checks.len());
                 checks.extend((index == checks.len()).then_some(text));
                 let (bytes, count) = (self.address(ok.buffer)?, self.buffers[ok.buffer].bytes);
