@@ -2,15 +2,25 @@
 
 use std::borrow::Cow;
 use std::fs::{self, File};
-use std::io::{BufWriter, Write};
+use std::io::{BufWriter, Read, Write};
 use std::ops::Range;
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use bytes::Bytes;
 use tenrace_tensor::{Buffer, Error, Mapping, Result, ensure};
 
-struct Mapped(memmap2::Mmap);
+static COPY: AtomicBool = AtomicBool::new(false);
+
+/// From now on, this process reads files whole. It then survives a model that is rewritten in place while it is loaded.
+pub fn copy_instead_of_mapping() {
+    COPY.store(true, Ordering::Relaxed);
+}
+
+struct Mapped {
+    map: memmap2::Mmap,
+    is_copy: bool,
+}
 
 #[allow(unsafe_code)]
 impl Mapped {
@@ -18,8 +28,14 @@ impl Mapped {
         let open = || {
             // Opening a pipe could block for ever.
             ensure!(fs::metadata(path)?.is_file(), "it is not a regular file");
+            let mut file = File::open(path)?;
+            if COPY.load(Ordering::Relaxed) {
+                let mut copy = memmap2::MmapMut::map_anon(file.metadata()?.len() as usize)?;
+                file.read_exact(&mut copy)?;
+                return Ok(Mapped { map: copy.make_read_only()?, is_copy: true });
+            }
             // SAFETY: the map is read-only. As for any mapped file, nobody may rewrite it in place while it is in use.
-            Ok(Mapped(unsafe { memmap2::Mmap::map(&File::open(path)?) }?))
+            Ok(Mapped { map: unsafe { memmap2::Mmap::map(&file) }?, is_copy: false })
         };
         open().map_err(|error: Error| error.within(path.display()))
     }
@@ -27,7 +43,7 @@ impl Mapped {
 
 impl AsRef<[u8]> for Mapped {
     fn as_ref(&self) -> &[u8] {
-        &self.0
+        &self.map
     }
 }
 
@@ -36,10 +52,11 @@ impl Mapping for Mapped {
     fn release(&self, range: Range<usize>) {
         // Less is not worth a system call, and would be mapped again along with its neighbours.
         #[cfg(unix)]
-        if range.len() >= 64 << 10 {
+        if range.len() >= 64 << 10 && !self.is_copy {
             // SAFETY: the pages of a read-only file mapping hold the same bytes when they are next touched.
-            let _ =
-                unsafe { self.0.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, range.start, range.len()) };
+            let _ = unsafe {
+                self.map.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, range.start, range.len())
+            };
         }
     }
 }

@@ -15,13 +15,14 @@ pub mod node_text;
 mod pbtxt;
 mod proto;
 mod saved_model;
+pub mod serving;
 
 use std::path::Path;
 
 use tenrace_ir::Graph;
 use tenrace_tensor::{Result, bail, ensure};
 
-pub use crate::files::{decode_text, map_weights, read_text, replace};
+pub use crate::files::{copy_instead_of_mapping, decode_text, map_weights, read_text, replace};
 pub use crate::graph::rewrites;
 use crate::graph::{Importer, Library, Nodes, Signature};
 use crate::proto::GraphDef;

@@ -8,7 +8,7 @@ use tenrace_tensor::{Buffer, DType, Error, MAX_RANK, Result, Tensor, bail, eleme
 include!(concat!(env!("OUT_DIR"), "/tensorflow.rs"));
 
 /// How many bytes a constant may fill by repeating its last value: as many as a message could have spelled out.
-const MAX_FILL: usize = 1 << 31;
+pub const MAX_FILL: usize = 1 << 31;
 
 /// Decodes a message, whose `bytes` fields share `bytes`. `what` names it in the error.
 pub fn decode<M: Message + Default>(bytes: Bytes, what: &str) -> Result<M> {
@@ -116,6 +116,11 @@ impl AttrValue {
 
 /// A `TensorProto` as a tensor or, where no tensor can hold its elements, as its own bytes.
 pub fn constant(bytes: Bytes) -> Result<Attr> {
+    constant_within(bytes, MAX_FILL)
+}
+
+/// The same, for one that may fill `most` bytes.
+pub fn constant_within(bytes: Bytes, most: usize) -> Result<Attr> {
     let proto: TensorProto = decode(bytes.clone(), "tensor")?;
     let shape = static_shape(proto.tensor_shape.as_ref())?;
     let Type::Scalar(dtype) = element_type(proto.dtype)? else {
@@ -123,13 +128,13 @@ pub fn constant(bytes: Bytes) -> Result<Attr> {
         return Ok(Attr::Opaque(format!("#tf_type<tensor_proto : \"0x{hex}\">").into()));
     };
     let tensor = match (dtype, proto.tensor_content.is_empty()) {
-        (DType::String, true) => listed_strings(&proto.string_val, &shape),
+        (DType::String, true) => listed_strings(&proto.string_val, &shape, most),
         (DType::String, false) => {
             let mut rest = &proto.tensor_content[..];
             let lengths = varints(&mut rest, element_count(&shape)?)?;
             Tensor::from_strings(&shape, split_strings(rest, &lengths)?)
         }
-        (_, true) => listed_numbers(&proto, dtype, &shape),
+        (_, true) => listed_numbers(&proto, dtype, &shape, most),
         (_, false) => Tensor::from_buffer(dtype, &shape, Buffer::foreign(proto.tensor_content)),
     };
     tensor.map(Attr::Tensor)
@@ -151,21 +156,21 @@ pub fn split_strings(mut bytes: &[u8], lengths: &[usize]) -> Result<Vec<Vec<u8>>
     strings.filter(|_| bytes.is_empty()).ok_or_else(|| Error::invalid("the lengths of its strings do not add up"))
 }
 
-fn check_fill(shape: &[usize], element_size: usize) -> Result<usize> {
+fn check_fill(shape: &[usize], element_size: usize, most: usize) -> Result<usize> {
     let count = element_count(shape)?;
-    ensure!(count.saturating_mul(element_size) <= MAX_FILL, "a constant of shape {shape:?} is larger than 2 GiB");
+    ensure!(count.saturating_mul(element_size) <= most, "a tensor of shape {shape:?} is larger than {most} bytes");
     Ok(count)
 }
 
-fn listed_strings(listed: &[Bytes], shape: &[usize]) -> Result<Tensor> {
+fn listed_strings(listed: &[Bytes], shape: &[usize], most: usize) -> Result<Tensor> {
     let last = listed.last().cloned().unwrap_or_default();
-    let count = check_fill(shape, size_of::<Vec<u8>>() + last.len())?;
+    let count = check_fill(shape, size_of::<Vec<u8>>() + last.len(), most)?;
     let strings = listed.iter().chain(std::iter::repeat(&last)).take(count).map(|string| string.to_vec());
     Tensor::from_strings(shape, strings.collect())
 }
 
 /// A tensor whose values are listed by type. The last stands for all that are left out, and none means zeros.
-fn listed_numbers(proto: &TensorProto, dtype: DType, shape: &[usize]) -> Result<Tensor> {
+fn listed_numbers(proto: &TensorProto, dtype: DType, shape: &[usize], most: usize) -> Result<Tensor> {
     fn pack<T: Copy, const N: usize>(values: &[T], bytes: fn(T) -> [u8; N], width: usize) -> Vec<u8> {
         values.iter().flat_map(|&value| bytes(value).into_iter().take(width)).collect()
     }
@@ -183,7 +188,7 @@ fn listed_numbers(proto: &TensorProto, dtype: DType, shape: &[usize]) -> Result<
         _ => pack(&proto.int_val, i32::to_le_bytes, size),
     };
     ensure!(listed.len().is_multiple_of(size), "a complex constant lacks its last imaginary part");
-    check_fill(shape, size)?;
+    check_fill(shape, size, most)?;
     let mut tensor = Tensor::zeros(dtype, shape)?;
     let given = listed.len().min(tensor.bytes().len());
     let (head, tail) = tensor.bytes_mut().split_at_mut(given);

@@ -65,6 +65,7 @@ struct Shared {
     /// The futex.
     alarm: AtomicU32,
     panicked: AtomicBool,
+    spin: Duration,
 }
 
 pub struct Pool {
@@ -77,8 +78,17 @@ pub struct Pool {
 impl Pool {
     /// A pool of `threads` threads, the caller's included. Workers start with the first job.
     pub fn new(threads: usize) -> Pool {
+        Pool::with_spin(threads, SPIN)
+    }
+
+    /// A pool whose workers spin for `spin` between jobs. Where other threads need the cores, that should be zero.
+    pub fn with_spin(threads: usize, spin: Duration) -> Pool {
         let claimed = (0..threads.max(1)).map(|_| Padded::default()).collect();
-        Pool { shared: Arc::new(Shared { claimed, ..Shared::default() }), started: Once::new(), busy: false.into() }
+        Pool {
+            shared: Arc::new(Shared { claimed, spin, ..Shared::default() }),
+            started: Once::new(),
+            busy: false.into(),
+        }
     }
 
     pub fn threads(&self) -> usize {
@@ -142,6 +152,12 @@ impl Pool {
             // If the system refuses a thread, the others take its share.
             let _ = std::thread::Builder::new().name(format!("tenrace-{index}")).spawn(move || shared.serve(index));
         }
+    }
+}
+
+impl std::fmt::Debug for Pool {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "Pool({})", self.threads())
     }
 }
 
@@ -219,7 +235,7 @@ impl Shared {
                 }
                 std::hint::spin_loop();
             }
-            if since.get_or_insert_with(Instant::now).elapsed() > SPIN {
+            if since.get_or_insert_with(Instant::now).elapsed() >= self.spin {
                 let alarm = self.alarm.load(SeqCst);
                 self.sleepers.fetch_add(1, SeqCst);
                 if !ready(state.load(SeqCst)) {

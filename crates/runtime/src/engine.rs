@@ -12,6 +12,7 @@ use tenrace_pool::Pool;
 use tenrace_tensor::{Error, Result, Tensor, ensure};
 use tenrace_text::{PrintOptions, print_with};
 
+use crate::batching::Batching;
 use crate::cache::Cache;
 use crate::stage::Stage;
 use crate::{Options, State, lock};
@@ -41,7 +42,7 @@ impl Engine {
         let threads = options.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get));
         ensure!((1..=MAX_THREADS).contains(&threads), "threads must be from 1 to {MAX_THREADS}, not {threads}");
         ensure!(!(options.interpret && options.no_fallback), "interpret and no_fallback exclude each other");
-        let pool = Arc::new(Pool::new(threads));
+        let pool = options.pool.clone().unwrap_or_else(|| Arc::new(Pool::new(threads)));
         Ok(Engine {
             graph,
             compiler: if options.interpret { None } else { compiler(pool.clone(), options)? },
@@ -118,6 +119,7 @@ impl Code {
 pub struct Call<'a> {
     pub(crate) engine: &'a Engine,
     pub(crate) profile: Option<&'a Mutex<Vec<StepTime>>>,
+    pub(crate) batching: Option<Batching<'a>>,
     pub state: &'a State,
     pub interrupt: &'a Interrupt,
 }

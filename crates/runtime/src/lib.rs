@@ -6,6 +6,7 @@
 //! At load each region becomes a [`Routine`]: a list of pieces, each a host op or a run of ops that lower to the
 //! core. A run is compiled on first use into stages, which are cached by the types of their inputs.
 
+pub mod batching;
 mod cache;
 mod control;
 #[cfg(test)]
@@ -50,6 +51,7 @@ pub use state::{State, Variable};
 pub use survey::{Inspection, Survey};
 pub use tenrace_core::Interrupt;
 pub use tenrace_cpu::StepTime;
+pub use tenrace_pool::Pool;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

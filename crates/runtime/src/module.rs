@@ -7,9 +7,9 @@ use std::sync::{Arc, OnceLock};
 use tenrace_core::Interrupt;
 use tenrace_cpu::Compiler;
 use tenrace_formats::ImportOptions;
-use tenrace_ir::{Graph, Kind, Op};
+use tenrace_ir::{Effect, Graph, Kind, Op, Value};
 use tenrace_passes::Effects;
-use tenrace_tensor::{Error, Result, Tensor, bail, ensure};
+use tenrace_tensor::{DType, Error, Result, Tensor, bail, ensure};
 
 use crate::engine::Engine;
 use crate::files::confine_assets;
@@ -30,6 +30,8 @@ pub struct Options {
     pub fetches: Vec<String>,
     /// `None` for one a core.
     pub threads: Option<usize>,
+    /// Threads to share with other models, in place of `threads` of its own.
+    pub pool: Option<Arc<crate::Pool>>,
     pub interpret: bool,
     pub no_fallback: bool,
     pub fast_math: bool,
@@ -48,6 +50,7 @@ impl Default for Options {
             feeds: Vec::new(),
             fetches: Vec::new(),
             threads: None,
+            pool: None,
             interpret: false,
             no_fallback: false,
             fast_math: false,
@@ -257,7 +260,8 @@ impl Module {
     pub(crate) fn initial_state(&self) -> Result<&State> {
         let initialise = || {
             let state = State::new(&self.engine.graph, &self.globals)?;
-            let call = Call { engine: &self.engine, profile: None, state: &state, interrupt: &Interrupt::default() };
+            let interrupt = &Interrupt::default();
+            let call = Call { engine: &self.engine, profile: None, batching: None, state: &state, interrupt };
             for initializer in &self.initializers {
                 initializer.run(Vec::new(), &call).map_err(|error| error.within("initialising the model"))?;
             }
@@ -293,6 +297,22 @@ impl Module {
         }
         let names: Vec<String> = self.signatures.iter().map(|signature| format!("'{}'", signature.name)).collect();
         bail!("there is no signature named '{wanted}'; choose from {}", names.join(", "))
+    }
+
+    /// Whether the signature at `index` can write to a variable or a table.
+    pub fn changes_state(&self, index: usize) -> bool {
+        let graph = self.graph();
+        let is_handle = |&value: &Value| graph.ty(value).dtype() == Some(DType::Resource);
+        // A TensorArray lasts for one call.
+        let writes =
+            |&op: &Op| graph.kind(op).info().effect == Effect::Writes && !graph.name(op).contains("TensorArray");
+        let ops = reachable(graph, self.signatures[index].function);
+        ops.into_iter().filter(writes).any(|op| graph.operands(op).iter().any(is_handle))
+    }
+
+    pub fn has_batch_function(&self, index: usize) -> bool {
+        let ops = reachable(self.graph(), self.signatures[index].function);
+        ops.into_iter().any(|op| self.graph().kind(op) == Kind::TfBatchFunction)
     }
 
     /// The compiler, unless the model is interpreted.

@@ -7,6 +7,7 @@ use tenrace_core::Interrupt;
 use tenrace_cpu::StepTime;
 use tenrace_tensor::{Result, Tensor};
 
+use crate::batching::{Batcher, Batching, Scheduler};
 use crate::{Call, Module, Options, State, lock};
 
 /// One stream of calls on a model. Sessions share weights and compiled code, but no variables. Concurrent calls on
@@ -15,12 +16,18 @@ pub struct Session {
     module: Arc<Module>,
     /// Replaced whole by a reset.
     state: RwLock<Arc<State>>,
+    batcher: Option<Batcher>,
 }
 
 impl Session {
     /// Starts from the state that the model has once it is loaded. Only a module's first session runs its initialisers.
     pub fn new(module: Arc<Module>) -> Result<Session> {
-        Ok(Session { state: RwLock::new(Arc::new(module.initial_state()?.fork()?)), module })
+        Ok(Session { state: RwLock::new(Arc::new(module.initial_state()?.fork()?)), module, batcher: None })
+    }
+
+    /// Has each `tf.BatchFunction` join concurrent calls, and run them on `scheduler`.
+    pub fn with_scheduler(self, scheduler: Arc<Scheduler>) -> Session {
+        Session { batcher: Some(Batcher::new(scheduler)), ..self }
     }
 
     /// Goes back to the state that a new session has. Calls that are under way finish on the old state.
@@ -63,7 +70,8 @@ impl Session {
         signature.check_runnable()?;
         signature.check_inputs(&inputs)?;
         let state = self.state.read().unwrap_or_else(PoisonError::into_inner).clone();
-        let call = &Call { engine: &self.module.engine, profile, state: &state, interrupt };
+        let batching = self.batcher.as_ref().map(|batcher| Batching { batcher, module: &self.module, state: &state });
+        let call = &Call { engine: &self.module.engine, profile, batching, state: &state, interrupt };
         Ok(self.module.functions[index].run(inputs, call)?.into_iter().map(Tensor::into_owned).collect())
     }
 }

@@ -162,7 +162,7 @@ impl Signature {
         Err(Error::unsupported(format!("signature '{}' needs ops that tenrace cannot run:{}", self.name, self.missing)))
     }
 
-    pub(crate) fn check_inputs(&self, inputs: &[Tensor]) -> Result<()> {
+    pub fn check_inputs(&self, inputs: &[Tensor]) -> Result<()> {
         if inputs.len() != self.inputs.len() {
             return Err(self.misfit(format_args!("{} inputs are given", inputs.len())));
         }

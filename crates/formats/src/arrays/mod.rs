@@ -114,9 +114,5 @@ fn write_npz(file: impl Write + Seek, tensors: &[(String, Tensor)]) -> Result<()
 
 /// The tensor in a serialized `TensorProto`.
 pub fn from_proto(bytes: &[u8]) -> Result<Tensor> {
-    let constant = crate::proto::constant(bytes::Bytes::copy_from_slice(bytes))?;
-    constant
-        .as_tensor()
-        .cloned()
-        .ok_or_else(|| Error::unsupported("the type of the serialized tensor is not supported"))
+    crate::serving::decode_tensor(bytes::Bytes::copy_from_slice(bytes), crate::proto::MAX_FILL)
 }

@@ -4,6 +4,8 @@ mod slices;
 mod table;
 mod write;
 
+pub use table::mask;
+
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};

@@ -27,10 +27,14 @@ pub fn find(path: &Path) -> Option<PathBuf> {
     within.or_else(|| FILE_NAMES.iter().any(|name| path.ends_with(name)).then(|| path.to_owned()))
 }
 
+pub fn read(file: &Path) -> Result<SavedModel> {
+    let model = pbtxt::to_binary(files::map(file)?, "SavedModel").and_then(|bytes| proto::decode(bytes, "SavedModel"));
+    model.map_err(|error| error.within(file.display()))
+}
+
 /// Imports the SavedModel whose graphs are in `file`.
 pub fn import(file: &Path, options: &ImportOptions) -> Result<Graph> {
-    let model = pbtxt::to_binary(files::map(file)?, "SavedModel").and_then(|bytes| proto::decode(bytes, "SavedModel"));
-    let (model, path) = (model.map_err(|error| error.within(file.display()))?, files::folder_of(file));
+    let (model, path) = (read(file)?, files::folder_of(file));
     let folder = Folder::new(file, path.join("variables/variables"));
     let meta = choose(&model, options.tags.as_deref());
     let graph = meta.and_then(|meta| import_meta_graph(folder, meta, options, |_| Restored::default()));
@@ -41,7 +45,7 @@ fn tags_of(meta: &MetaGraphDef) -> BTreeSet<&str> {
     meta.meta_info_def.iter().flat_map(|info| &info.tags).map(String::as_str).collect()
 }
 
-fn choose<'m>(model: &'m SavedModel, tags: Option<&[String]>) -> Result<&'m MetaGraphDef> {
+pub fn choose<'m>(model: &'m SavedModel, tags: Option<&[String]>) -> Result<&'m MetaGraphDef> {
     let all = &model.meta_graphs;
     ensure!(!all.is_empty(), "it holds no MetaGraph; it is empty or cut short");
     let wanted = tags.map_or(BTreeSet::from(["serve"]), |tags| tags.iter().map(String::as_str).collect());

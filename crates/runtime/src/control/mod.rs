@@ -5,7 +5,7 @@ mod tests;
 
 use tenrace_core::{Prim, evaluate};
 use tenrace_ir::{Kind, Op, UNKNOWN};
-use tenrace_tensor::{DType, Error, Result, Tensor, bail, ensure};
+use tenrace_tensor::{DType, Result, Tensor, bail, ensure};
 
 use crate::{Call, HostOp, Planner, Routine};
 
@@ -49,13 +49,6 @@ pub(crate) fn prepare(planner: &mut Planner, op: Op) -> Result<Option<Box<dyn Ho
                 DType::Resource | DType::Variant => Ok(vec![Tensor::from_handles(dtype, &[0], Vec::new())?]),
                 _ => Ok(vec![Tensor::zeros(dtype, &shape)?]),
             })
-        }
-        // Joining the calls of several callers into one batch cannot change what each of them gets.
-        Kind::TfBatchFunction => {
-            let function = graph.attr_func(op, 0, "f").and_then(|name| graph.symbols().remove(&name));
-            let function = function.filter(|&function| graph.kind(function) == Kind::FuncFunc);
-            let callee = planner.function(function.ok_or_else(|| Error::invalid("it names no function"))?)?;
-            Box::new(move |inputs, call: &Call| callee.run(inputs, call))
         }
         _ => return Ok(None),
     }))

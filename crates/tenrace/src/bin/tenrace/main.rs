@@ -36,6 +36,12 @@ enum Command {
     Diff(diff::Diff),
     /// Run compiler passes over a model or MLIR text, as tf-opt does
     Opt(opt::Opt),
+    /// Serve models over gRPC and REST, with TensorFlow Serving's flags
+    #[command(disable_help_flag = true)]
+    Serve {
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        flags: Vec<String>,
+    },
 }
 
 /// Prints a command's report. A reader that has seen enough and left is no error.
@@ -61,6 +67,7 @@ fn main() -> ExitCode {
         Command::Convert(command) => command.execute(),
         Command::Diff(command) => command.execute(),
         Command::Opt(command) => command.execute(),
+        Command::Serve { flags } => tenrace_serve::serve(&flags).map(|()| Vec::new()),
     };
     match report.and_then(print) {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,0 +1,208 @@
+//! Listeners and connections, with the limits that hold for both protocols.
+
+mod tls;
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use axum::body::Body;
+use axum::response::Response;
+use bytes::{Bytes, BytesMut};
+use http_body_util::BodyExt;
+use hyper::Request;
+use hyper::body::{Body as _, Incoming};
+use hyper::server::conn::{http1, http2};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::graceful::{GracefulShutdown, Watcher};
+use tenrace_tensor::{Error, Result};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpSocket, UnixListener};
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout, timeout_at};
+use tokio_rustls::TlsAcceptor;
+use tonic::Status;
+use tower::ServiceExt;
+
+pub use self::tls::acceptor;
+use crate::budget::Lease;
+use crate::server::Server;
+
+/// The slowest that a body may come, in bytes a second, once the client's timeout is used up.
+const LEAST_RATE: f64 = 16384.0;
+const MOST_STREAMS: u32 = 256;
+
+/// Changes when the server is told to stop.
+pub type Stopping = tokio::sync::watch::Receiver<()>;
+
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+pub enum Socket {
+    Tcp(TcpListener),
+    Unix(UnixListener, PathBuf),
+}
+
+impl Socket {
+    pub fn tcp(address: SocketAddr) -> Result<Socket> {
+        let listen = || {
+            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+            socket.set_reuseaddr(true)?;
+            socket.bind(address)?;
+            Ok(Socket::Tcp(socket.listen(4096)?))
+        };
+        listen().map_err(|error: Error| error.within(format_args!("cannot listen on {address}")))
+    }
+
+    /// Takes the place of a socket that a dead server left, but of no other file.
+    pub fn unix(path: &Path) -> Result<Socket> {
+        use std::os::unix::fs::FileTypeExt;
+        let listen = || {
+            let is_socket = path.symlink_metadata().is_ok_and(|it| it.file_type().is_socket());
+            if is_socket && std::os::unix::net::UnixStream::connect(path).is_err() {
+                std::fs::remove_file(path)?;
+            }
+            Ok(Socket::Unix(UnixListener::bind(path)?, path.to_owned()))
+        };
+        listen().map_err(|error: Error| error.within(format_args!("cannot listen on {}", path.display())))
+    }
+
+    async fn accept(&self, patience: Duration) -> std::io::Result<Box<dyn Stream>> {
+        match self {
+            Socket::Unix(listener, _) => Ok(Box::new(listener.accept().await?.0)),
+            Socket::Tcp(listener) => {
+                let (stream, _) = listener.accept().await?;
+                stream.set_nodelay(true)?;
+                // Ends a connection whose client has stopped reading.
+                #[cfg(target_os = "linux")]
+                socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(patience))?;
+                Ok(Box::new(stream))
+            }
+        }
+    }
+
+    fn announce(&self, api: &str, tls: bool) {
+        let (address, reach) = match self {
+            Socket::Unix(_, path) => (format!("unix:{}", path.display()), "this machine only"),
+            Socket::Tcp(listener) => match listener.local_addr() {
+                Ok(address) if !address.ip().is_loopback() => (address.to_string(), "the network"),
+                address => (
+                    address.map(|address| address.to_string()).unwrap_or_default(),
+                    "loopback only; to open it, give the port as 0.0.0.0:PORT",
+                ),
+            },
+        };
+        tracing::info!(api, address, tls, reach, "listening");
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        if let Socket::Unix(_, path) = self {
+            _ = std::fs::remove_file(path);
+        }
+    }
+}
+
+/// One protocol, on any number of sockets.
+#[derive(Clone)]
+pub struct Service {
+    pub server: Arc<Server>,
+    pub router: axum::Router,
+    pub is_grpc: bool,
+    pub tls: Option<TlsAcceptor>,
+}
+
+impl Service {
+    /// Serves until the server stops, and then until the requests under way are answered.
+    pub async fn listen(self, socket: Socket, mut stopping: Stopping) {
+        socket.announce(if self.is_grpc { "gRPC" } else { "REST" }, self.tls.is_some());
+        let (limits, connections, service) = (self.server.flags.limits, GracefulShutdown::new(), Arc::new(self));
+        let room = Arc::new(Semaphore::new(limits.max_connections as usize));
+        loop {
+            let next = async { (room.clone().acquire_owned().await, socket.accept(limits.client_timeout()).await) };
+            match tokio::select! { next = next => next, _ = stopping.changed() => break } {
+                (place, Ok(stream)) => {
+                    let connection = service.clone().connection(stream, connections.watcher());
+                    tokio::spawn(async move { (connection.await, place) });
+                }
+                (_, Err(error)) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+        drop(socket);
+        connections.shutdown().await;
+    }
+
+    async fn connection(self: Arc<Self>, mut stream: Box<dyn Stream>, watcher: Watcher) -> Option<()> {
+        let patience = self.server.flags.limits.client_timeout();
+        if let Some(tls) = &self.tls {
+            stream = Box::new(timeout(patience, tls.accept(stream)).await.ok()?.ok()?);
+        }
+        let (is_grpc, stream, used) = (self.is_grpc, TokioIo::new(stream), Arc::new(AtomicBool::new(false)));
+        let has_asked = used.clone();
+        let service = hyper::service::service_fn(move |request| {
+            has_asked.store(true, Relaxed);
+            self.clone().answer(request)
+        });
+        if !is_grpc {
+            let mut builder = http1::Builder::new();
+            builder.timer(TokioTimer::new()).header_read_timeout(patience);
+            return watcher.watch(builder.serve_connection(stream, service)).await.ok();
+        }
+        let mut builder = http2::Builder::new(TokioExecutor::new());
+        builder.timer(TokioTimer::new()).max_concurrent_streams(MOST_STREAMS);
+        builder.keep_alive_interval(patience).keep_alive_timeout(patience);
+        let silence = async {
+            sleep(patience).await;
+            if used.load(Relaxed) {
+                std::future::pending::<()>().await;
+            }
+        };
+        tokio::select! { done = watcher.watch(builder.serve_connection(stream, service)) => done.ok(), () = silence => None }
+    }
+
+    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response, Infallible> {
+        let ((mut head, body), mut lease) = (request.into_parts(), self.server.budget.lease());
+        head.extensions.insert(Instant::now());
+        match self.receive(body, &mut lease).await {
+            Ok(bytes) => self.router.clone().oneshot(Request::from_parts(head, Body::from(bytes))).await,
+            Err(status) if self.is_grpc => Ok(status.into_http()),
+            Err(status) => Ok(crate::rest::failure(&status)),
+        }
+    }
+
+    /// The whole body, unless it is too large or too slow. Memory is taken as bytes come, not as they are promised.
+    async fn receive(&self, mut body: Incoming, lease: &mut Lease<'_>) -> Result<Bytes, Status> {
+        let (limits, start, mut bytes) = (&self.server.flags.limits, Instant::now(), BytesMut::new());
+        let mut last = start;
+        while !body.is_end_stream() {
+            if (bytes.len() as u64).saturating_add(body.size_hint().lower()) > limits.max_request_bytes as u64 {
+                return Err(too_large(limits.max_request_bytes));
+            }
+            let earned = start + Duration::from_secs_f64(bytes.len() as f64 / LEAST_RATE);
+            let frame = timeout_at((earned.min(last) + limits.client_timeout()).into(), body.frame()).await;
+            let frame = frame.map_err(|_| Status::cancelled("the body came too slowly for --client_timeout_in_ms"))?;
+            let Some(frame) = frame else { break };
+            if let Ok(data) = frame.map_err(|error| Status::invalid_argument(error.to_string()))?.into_data() {
+                lease.grow(data.len())?;
+                bytes.extend_from_slice(&data);
+            }
+            last = Instant::now();
+        }
+        if bytes.len() > limits.max_request_bytes {
+            Err(too_large(limits.max_request_bytes))
+        } else {
+            Ok(bytes.freeze())
+        }
+    }
+}
+
+pub fn too_large(most: usize) -> Status {
+    Status::resource_exhausted(format!("the request is larger than --max_request_bytes, {most}"))
+}
