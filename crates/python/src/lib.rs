@@ -45,16 +45,28 @@ fn load(
     feeds: Option<Vec<String>>,
     fetches: Option<Vec<String>>,
 ) -> PyResult<Model> {
+    let keywords = PyDict::new(py);
+    keywords.set_item("threads", threads)?;
+    keywords.set_item("interpret", interpret)?;
+    keywords.set_item("no_fallback", no_fallback)?;
+    keywords.set_item("fast_math", fast_math)?;
+    keywords.set_item("tags", tags.clone())?;
+    keywords.set_item("feeds", feeds.clone())?;
+    keywords.set_item("fetches", fetches.clone())?;
+    let source = py.import("tenrace._source")?.call_method1("Source", (path.clone(), keywords))?;
+
     let (feeds, fetches) = (feeds.unwrap_or_default(), fetches.unwrap_or_default());
     let options = Options { threads, interpret, no_fallback, fast_math, tags, feeds, fetches, ..Options::default() };
     let session = py.detach(|| Session::load(&path, &options)).map_err(raise)?;
-    Model::new(py, path, session)
+    Model::new(py, path, source.unbind(), session)
 }
 
-/// A loaded model. Any number of threads may call it at once.
+/// A loaded model. Any number of threads may call it at once. It pickles as its path and options, without its state.
 #[pyclass(frozen, module = "tenrace")]
 struct Model {
     path: PathBuf,
+    /// The `tenrace._source.Source` that stands for this session in a pickle.
+    source: Py<PyAny>,
     session: Arc<Session>,
     /// The model's functions, by name.
     #[pyo3(get)]
@@ -62,13 +74,14 @@ struct Model {
 }
 
 impl Model {
-    fn new(py: Python, path: PathBuf, session: Session) -> PyResult<Model> {
+    fn new(py: Python, path: PathBuf, source: Py<PyAny>, session: Session) -> PyResult<Model> {
         let (session, signatures) = (Arc::new(session), PyDict::new(py));
         for (index, signature) in session.module().signatures().iter().enumerate() {
             let keys = signature.outputs.iter().map(|spec| PyString::intern(py, &spec.name).unbind()).collect();
-            signatures.set_item(&signature.name, Signature { session: session.clone(), index, keys })?;
+            let function = Signature { source: source.clone_ref(py), session: session.clone(), index, keys };
+            signatures.set_item(&signature.name, function)?;
         }
-        Ok(Model { path, session, signatures: read_only(signatures).unbind() })
+        Ok(Model { path, source, session, signatures: read_only(signatures).unbind() })
     }
 }
 
@@ -76,12 +89,21 @@ impl Model {
 impl Model {
     /// The same model with variables and tables of its own, as they were when loaded. Weights and code are shared.
     fn new_session(&self, py: Python) -> PyResult<Model> {
-        Model::new(py, self.path.clone(), Session::new(self.session.module().clone()).map_err(raise)?)
+        let session = Session::new(self.session.module().clone()).map_err(raise)?;
+        Model::new(py, self.path.clone(), self.source.call_method0(py, "another")?, session)
     }
 
     /// Puts variables, tables and random generators back as they were when loaded.
     fn reset(&self) -> PyResult<()> {
         self.session.reset().map_err(raise)
+    }
+
+    fn __reduce__(&self, py: Python) -> PyResult<Py<PyAny>> {
+        self.source.call_method0(py, "reduce_model")
+    }
+
+    fn __copy__(this: Py<Self>) -> Py<Self> {
+        this
     }
 
     fn __repr__(&self) -> String {
@@ -92,6 +114,8 @@ impl Model {
 /// One of the functions of a model. Call it with a keyword argument for each input; it returns a dict of arrays.
 #[pyclass(frozen, module = "tenrace")]
 struct Signature {
+    /// The same as its model's.
+    source: Py<PyAny>,
     session: Arc<Session>,
     index: usize,
     /// The names of the outputs, made once.
@@ -173,6 +197,14 @@ impl Signature {
     #[getter]
     fn outputs<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyMappingProxy>> {
         by_name(py, &self.inner().outputs)
+    }
+
+    fn __reduce__(&self, py: Python) -> PyResult<Py<PyAny>> {
+        self.source.call_method1(py, "reduce_signature", (self.name(),))
+    }
+
+    fn __copy__(this: Py<Self>) -> Py<Self> {
+        this
     }
 
     fn __repr__(&self) -> String {
