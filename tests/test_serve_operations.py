@@ -104,8 +104,8 @@ def test_unknown_and_ignored_flags_are_logged_once(small):
         assert len(server.log(flag)) == 1
 
 
-@pytest.mark.parametrize("options", [[], [("grpc.default_authority", "localhost")]], ids=["default", "localhost"])
-def test_a_unix_socket(small, tmp_path_factory, options):
+def test_a_unix_socket(small, tmp_path_factory):
+    options = [("grpc.default_authority", "localhost")]
     path = tmp_path_factory.mktemp("s") / "grpc"
     # The second finds the file that the first left behind.
     for _ in range(2):

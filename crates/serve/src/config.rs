@@ -67,7 +67,10 @@ fn source(model: ModelConfig) -> Result<Source> {
 /// The parameters in `file`, or else the defaults, and the count of threads if it gives one.
 pub fn batching(file: Option<&Path>) -> Result<(Parameters, Option<usize>)> {
     let Some(file) = file else { return parameters(BatchingParameters::default()) };
-    parameters(proto::read_text(file, "BatchingParameters")?).map_err(|error| error.within(file.display()))
+    let hint =
+        |error: Error| Error::new(error.kind, format!("{error}; a size is written max_batch_size {{ value: 8 }}"));
+    parameters(proto::read_text(file, "BatchingParameters").map_err(hint)?)
+        .map_err(|error| error.within(file.display()))
 }
 
 fn parameters(given: BatchingParameters) -> Result<(Parameters, Option<usize>)> {

@@ -35,7 +35,10 @@ pub struct Parameters {
 impl Parameters {
     /// Applies TensorFlow's rules for `allowed_batch_sizes`, and for a `max_batch` below `max_call`.
     pub fn checked(mut self, may_split: bool) -> Result<Parameters> {
-        ensure!(self.max_call > 0 && self.max_batch > 0, "the size of a batch must be at least 1");
+        ensure!(
+            self.max_call > 0 && self.max_batch > 0,
+            "max_batch_size and max_execution_batch_size must be at least 1"
+        );
         ensure!(self.max_enqueued_batches > 0, "max_enqueued_batches must be at least 1");
         let sizes = &self.allowed_sizes;
         ensure!(sizes.is_sorted_by(|a, b| a < b) && !sizes.contains(&0), "allowed_batch_sizes must rise, from 1 up");
