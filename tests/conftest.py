@@ -10,9 +10,10 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 
-# The server's tests need TensorFlow Serving's client, and that needs TensorFlow. Without it they are left out, unless
-# the command line names them.
+# The server's tests need TensorFlow Serving's client, and those of devices need jax and xla-cpu-pjrt. Without those
+# packages they are left out, unless the command line names them.
 collect_ignore_glob = [] if find_spec("tensorflow_serving") else ["test_serve_*.py"]
+collect_ignore = [] if find_spec("jax") and find_spec("xla_plugins") else ["test_devices.py"]
 
 
 @pytest.fixture(scope="session")

@@ -52,4 +52,7 @@ def load(
     tags: Sequence[str] | None = None,
     feeds: Sequence[str] | None = None,
     fetches: Sequence[str] | None = None,
+    device: str | None = None,
+    replicas: int = 1,
+    tf32: bool = False,
 ) -> Model: ...

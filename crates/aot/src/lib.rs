@@ -2,9 +2,11 @@
 //!
 //! `whole` lowers the signature to one core program, or `refusal` says why not. The CPU back end makes an image of
 //! that. `elf` and `archive` wrap the image, and `header` and `module` write its `interface` in C and in Rust.
+//! `export` writes the same program as StableHLO.
 
 mod archive;
 mod elf;
+mod export;
 mod header;
 mod interface;
 mod machine;
@@ -17,9 +19,11 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use tenrace_cpu::Image;
+use tenrace_ir::Kind;
 use tenrace_runtime::{Module, Options};
 use tenrace_tensor::{Error, Result, bail, ensure};
 
+pub use crate::export::{Export, Exported};
 use crate::interface::Interface;
 use crate::machine::Machine;
 use crate::whole::Whole;
@@ -71,7 +75,13 @@ impl Request {
         let options = Options { interpret: true, no_fallback: false, threads: Some(1), ..self.options.clone() };
         let loaded = Module::load(&self.model, &options)?;
         let build = || {
-            let whole = Whole::lower(&loaded, loaded.find(self.signature.as_deref())?, &self.shapes)?;
+            let whole = Whole::lower(&loaded, loaded.find(self.signature.as_deref())?, &self.shapes, &[])?;
+            let graph = whole.program.graph();
+            if let Some(&sum) =
+                graph.walk(whole.program.body()).iter().find(|&&op| graph.kind(op) == Kind::CoreAllReduce)
+            {
+                return Err(Error::unsupported("compiled code has no replicas").within(graph.describe(sum)));
+            }
             let image = Image::build(&whole.program, &machine.target)?;
             Ok((Interface::new(name, &machine, &whole, &image)?, whole, image))
         };

@@ -28,15 +28,33 @@ pub(crate) struct Whole {
     pub program: Program,
     pub signature: String,
     pub inputs: Vec<Port>,
+    /// The inputs that have become constants.
+    pub fixed: Vec<Port>,
     pub outputs: Vec<Port>,
     /// The initial value of each variable that the signature can assign.
     pub variables: Vec<Tensor>,
 }
 
 impl Whole {
-    /// Lowers the signature at `index`, for inputs of the given `shapes` or else of the declared ones.
-    pub fn lower(module: &Module, index: usize, shapes: &[(String, Vec<usize>)]) -> Result<Whole> {
+    /// Lowers the signature at `index`, for inputs of the given `shapes` or else of the declared ones. With an
+    /// example for each input, those give the shapes, and an input whose value decides a shape is fixed to its example.
+    pub fn lower(module: &Module, index: usize, shapes: &[(String, Vec<usize>)], examples: &[Tensor]) -> Result<Whole> {
+        let (whole, keyed) = Whole::attempt(module, index, shapes, examples, &[])?;
+        Ok(if keyed.is_empty() { whole } else { Whole::attempt(module, index, shapes, examples, &keyed)?.0 })
+    }
+
+    /// Also gives the places of the inputs whose examples were read.
+    fn attempt(
+        module: &Module,
+        index: usize,
+        shapes: &[(String, Vec<usize>)],
+        examples: &[Tensor],
+        to_fix: &[usize],
+    ) -> Result<(Whole, Vec<usize>)> {
         let signature = &module.signatures()[index];
+        let of_examples =
+            signature.inputs.iter().zip(examples).map(|(spec, it)| (spec.name.clone(), it.shape().to_vec()));
+        let shapes = &Vec::from_iter(shapes.iter().cloned().chain(of_examples));
         signature.check_runnable()?;
         check_shapes(signature, shapes)?;
         let mut graph = module.graph().clone();
@@ -48,13 +66,17 @@ impl Whole {
 
         let initials = module.initial_values(index)?;
         let is_input = |value: &&Value| initials.iter().all(|initial| !initial.values.contains(value));
-        let mut inputs = Vec::new();
-        for (spec, &argument) in signature.inputs.iter().zip(graph.arguments(body).iter().filter(is_input)) {
-            if let Some(port) = input_port(spec, shapes, &mut refusals) {
-                element_count(&port.shape).map_err(|error| error.within(format_args!("input '{}'", port.name)))?;
-                lowering.opaque_input(argument, port.dtype, &port.shape);
-                inputs.push(port);
+        let (mut inputs, mut fixed) = (Vec::new(), Vec::new());
+        let arguments = signature.inputs.iter().zip(graph.arguments(body).iter().filter(is_input));
+        for (place, (spec, &argument)) in arguments.enumerate() {
+            let Some(port) = input_port(spec, shapes, &mut refusals) else { continue };
+            element_count(&port.shape).map_err(|error| error.within(format_args!("input '{}'", port.name)))?;
+            match examples.get(place) {
+                Some(example) if to_fix.contains(&place) => lowering.fix(argument, example.clone()),
+                Some(example) if to_fix.is_empty() => lowering.input(argument, example),
+                _ => lowering.opaque_input(argument, port.dtype, &port.shape),
             }
+            if to_fix.contains(&place) { fixed.push(port) } else { inputs.push(port) }
         }
         let (places, variables): (Vec<usize>, Vec<Tensor>) =
             initials.into_iter().filter_map(|initial| declare(graph, initial, &mut lowering)).unzip();
@@ -64,6 +86,7 @@ impl Whole {
         }
         refusals.finish(&signature.name)?;
 
+        let keyed = lowering.keyed();
         let program = lowering.finish_with_variables(graph.yielded(body), &places);
         let port = |(spec, &value): (&Spec, &Value)| Port {
             name: spec.name.clone(),
@@ -71,7 +94,7 @@ impl Whole {
             shape: program.shape(value).to_vec(),
         };
         let outputs = signature.outputs.iter().zip(program.graph().yielded(program.body())).map(port).collect();
-        Ok(Whole { program, signature: signature.name.clone(), inputs, outputs, variables })
+        Ok((Whole { program, signature: signature.name.clone(), inputs, fixed, outputs, variables }, keyed))
     }
 }
 

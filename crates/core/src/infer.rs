@@ -181,6 +181,12 @@ fn structured(prim: &Prim, operands: &[Operand]) -> Result<(DType, Vec<usize>)> 
             accumulates(*combine, &[x.dtype, *result], *accumulator)?;
             return Ok((*result, sizes_at(x.shape, &other_axes(rank, axes))));
         }
+        Prim::AllReduce { replicas, group_size } => {
+            combines(Combine::Add, x.dtype)?;
+            let fits = *group_size > 0 && !replicas.is_empty() && replicas.len().is_multiple_of(*group_size);
+            ensure!(fits && distinct_axes(replicas, replicas.len()).is_ok(), "{replicas:?} are not groups of replicas");
+            x.shape.to_vec()
+        }
         Prim::Scan { combine, axis } => {
             distinct_axes(&[*axis], rank)?;
             combines(*combine, x.dtype)?;

@@ -31,7 +31,7 @@ fn read_only(dict: Bound<'_, PyDict>) -> Bound<'_, PyMappingProxy> {
 #[pyfunction]
 #[pyo3(signature = (
     path, *, threads = None, interpret = false, no_fallback = false, fast_math = false, tags = None, feeds = None,
-    fetches = None,
+    fetches = None, device = None, replicas = 1, tf32 = false,
 ))]
 #[expect(clippy::too_many_arguments, reason = "they are Python's keyword arguments")]
 fn load(
@@ -44,6 +44,9 @@ fn load(
     tags: Option<Vec<String>>,
     feeds: Option<Vec<String>>,
     fetches: Option<Vec<String>>,
+    device: Option<String>,
+    replicas: usize,
+    tf32: bool,
 ) -> PyResult<Model> {
     let keywords = PyDict::new(py);
     keywords.set_item("threads", threads)?;
@@ -53,10 +56,15 @@ fn load(
     keywords.set_item("tags", tags.clone())?;
     keywords.set_item("feeds", feeds.clone())?;
     keywords.set_item("fetches", fetches.clone())?;
+    keywords.set_item("device", device.clone())?;
+    keywords.set_item("replicas", replicas)?;
+    keywords.set_item("tf32", tf32)?;
     let source = py.import("tenrace._source")?.call_method1("Source", (path.clone(), keywords))?;
 
     let (feeds, fetches) = (feeds.unwrap_or_default(), fetches.unwrap_or_default());
     let options = Options { threads, interpret, no_fallback, fast_math, tags, feeds, fetches, ..Options::default() };
+    let packages = py.import("sys")?.getattr("path")?.extract().ok();
+    let options = Options { device, packages, replicas, tf32, ..options };
     let session = py.detach(|| Session::load(&path, &options)).map_err(raise)?;
     Model::new(py, path, source.unbind(), session)
 }

@@ -7,19 +7,23 @@ use std::sync::{Arc, Mutex, Once};
 
 use tenrace_core::{Interrupt, Program, interpret};
 use tenrace_cpu::{Compiler, Plan, StepTime};
-use tenrace_ir::Graph;
+use tenrace_ir::{Graph, Kind};
 use tenrace_pool::Pool;
 use tenrace_tensor::{Error, Result, Tensor, ensure};
 use tenrace_text::{PrintOptions, print_with};
 
 use crate::batching::Batching;
 use crate::cache::Cache;
+use crate::device::{Device, DeviceCode, Place};
+use crate::replicas::Replica;
 use crate::stage::Stage;
 use crate::{Options, State, lock};
 
 const MAX_THREADS: usize = 1024;
 const MAX_STAGES: usize = 4096;
 const MAX_STAGE_BYTES: usize = 1 << 30;
+/// About the least that a plugin keeps for a program.
+const EXECUTABLE_BYTES: usize = 1 << 20;
 /// About what an op and its result take in a graph's arenas.
 const BYTES_PER_OP: usize = 512;
 
@@ -28,6 +32,7 @@ pub(crate) struct Engine {
     pub graph: Graph,
     /// `None` where every program is interpreted.
     pub compiler: Option<Compiler>,
+    pub device: Option<Device>,
     pub stages: Mutex<Cache<Arc<Stage>>>,
     /// How many programs have been built.
     pub built: AtomicUsize,
@@ -38,13 +43,14 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
-    pub fn new(graph: Graph, options: &Options) -> Result<Engine> {
+    pub fn new(graph: Graph, device: Option<Device>, options: &Options) -> Result<Engine> {
         let threads = options.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get));
         ensure!((1..=MAX_THREADS).contains(&threads), "threads must be from 1 to {MAX_THREADS}, not {threads}");
         ensure!(!(options.interpret && options.no_fallback), "interpret and no_fallback exclude each other");
         let pool = options.pool.clone().unwrap_or_else(|| Arc::new(Pool::new(threads)));
         Ok(Engine {
             graph,
+            device,
             compiler: if options.interpret { None } else { compiler(pool.clone(), options)? },
             stages: Mutex::new(Cache::new(MAX_STAGES, MAX_STAGE_BYTES)),
             built: AtomicUsize::new(0),
@@ -54,22 +60,37 @@ impl Engine {
         })
     }
 
-    pub fn build(&self, program: Program) -> Result<Code> {
+    pub fn build(&self, program: Program, place: Place) -> Result<Code> {
         let number = self.built.fetch_add(1, Ordering::Relaxed);
-        if let Some(folder) = &self.dump {
-            let file = folder.join(format!("core-{number:03}.mlir"));
-            let text = print_with(
-                program.graph(),
-                &PrintOptions { elide_above: Some(64), locations: true, ..PrintOptions::default() },
-            );
-            let written = std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&file, text));
-            written.map_err(|error| Error::from(error).within(file.display()))?;
+        let print = PrintOptions { elide_above: Some(64), locations: true, ..PrintOptions::default() };
+        self.dump("core", number, || print_with(program.graph(), &print))?;
+        if let (Some(device), Place::Device(number_of_device)) = (&self.device, place)
+            && computes(&program)
+            && tenrace_stablehlo::can_write(&program)
+        {
+            let code = device.write(&program)?;
+            self.dump("stablehlo", number, || code.written.text.clone())?;
+            return Ok(Code::OnDevice(Box::new(code), number_of_device));
         }
         Ok(match &self.compiler {
             Some(compiler) => Code::Compiled(Box::new(compiler.compile(&program)?)),
             None => Code::Interpreted(program),
         })
     }
+
+    fn dump(&self, form: &str, number: usize, text: impl FnOnce() -> String) -> Result<()> {
+        let Some(folder) = &self.dump else { return Ok(()) };
+        let file = folder.join(format!("{form}-{number:03}.mlir"));
+        let written = std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&file, text()));
+        written.map_err(|error| Error::from(error).within(file.display()))
+    }
+}
+
+/// Whether `program` reads an argument or has work to do. One that only gives constants, such as a shape, needs no device.
+fn computes(program: &Program) -> bool {
+    let graph = program.graph();
+    graph.arguments(program.body()).iter().any(|&argument| graph.is_used(argument))
+        || graph.ops(program.body()).any(|op| !matches!(graph.kind(op), Kind::CoreConstant | Kind::FuncReturn))
 }
 
 fn compiler(pool: Arc<Pool>, options: &Options) -> Result<Option<Compiler>> {
@@ -89,6 +110,8 @@ fn compiler(pool: Arc<Pool>, options: &Options) -> Result<Option<Compiler>> {
 pub(crate) enum Code {
     Compiled(Box<Plan>),
     Interpreted(Program),
+    /// With the number of the device that its ops ask for.
+    OnDevice(Box<DeviceCode>, usize),
 }
 
 impl Code {
@@ -100,6 +123,11 @@ impl Code {
                 lock(profile).extend(times);
                 Ok(outputs)
             }
+            (Code::OnDevice(code, number), _) => {
+                let device = call.engine.device.as_ref().expect("the device made this code");
+                let target = device.numbered(call.replica.map_or(*number, |replica| replica.number));
+                call.timed(device.platform(), None, || Ok(code.run(device, &[target], &[inputs])?.concat()))
+            }
             (Code::Interpreted(program), _) => {
                 call.timed("interpreter", None, || interpret(program, inputs, call.interrupt))
             }
@@ -109,6 +137,7 @@ impl Code {
     pub fn footprint(&self) -> usize {
         match self {
             Code::Compiled(plan) => plan.footprint(),
+            Code::OnDevice(code, _) => EXECUTABLE_BYTES + 16 * code.written.text.len(),
             Code::Interpreted(program) => program.graph().walk(program.body()).len() * BYTES_PER_OP,
         }
     }
@@ -120,11 +149,16 @@ pub struct Call<'a> {
     pub(crate) engine: &'a Engine,
     pub(crate) profile: Option<&'a Mutex<Vec<StepTime>>>,
     pub(crate) batching: Option<Batching<'a>>,
+    pub(crate) replica: Option<Replica<'a>>,
     pub state: &'a State,
     pub interrupt: &'a Interrupt,
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
+    pub(crate) fn new(engine: &'a Engine, state: &'a State, interrupt: &'a Interrupt) -> Call<'a> {
+        Call { engine, profile: None, batching: None, replica: None, state, interrupt }
+    }
+
     /// Does `work`, and enters it in the profile if this call keeps one.
     pub(crate) fn timed<T>(&self, name: &str, node: Option<&Arc<str>>, work: impl FnOnce() -> T) -> T {
         let Some(profile) = self.profile else { return work() };

@@ -3,7 +3,7 @@
 use tenrace_ir::Op;
 use tenrace_tensor::{Result, Tensor};
 
-use crate::{Call, Planner, batching, control, lists, random, report, serialized, tables, variables};
+use crate::{Call, Planner, batching, control, lists, random, replicas, report, serialized, tables, variables};
 
 /// An op with its attributes read and its regions planned. A closure of the same shape is one.
 pub trait HostOp: Send + Sync {
@@ -27,6 +27,7 @@ pub(crate) type Family = fn(&mut Planner, Op) -> Result<Option<Box<dyn HostOp>>>
 pub(crate) const FAMILIES: &[Family] = &[
     control::prepare,
     batching::prepare,
+    replicas::prepare,
     lists::prepare,
     variables::prepare,
     tables::prepare,

@@ -11,6 +11,7 @@ mod cache;
 mod control;
 #[cfg(test)]
 mod coverage;
+mod device;
 mod engine;
 mod files;
 mod frame;
@@ -22,6 +23,7 @@ mod module;
 mod node;
 mod planner;
 mod random;
+mod replicas;
 mod report;
 mod routine;
 mod schedule;
@@ -38,6 +40,7 @@ mod tests;
 mod turn;
 mod variables;
 
+pub use device::Transfers;
 pub use engine::Call;
 pub use host::HostOp;
 pub use initial::Initial;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use rustc_hash::FxHashSet;
 use tenrace_core::Interrupt;
 use tenrace_cpu::Compiler;
 use tenrace_formats::ImportOptions;
@@ -11,9 +12,11 @@ use tenrace_ir::{Effect, Graph, Kind, Op, Value};
 use tenrace_passes::Effects;
 use tenrace_tensor::{DType, Error, Result, Tensor, bail, ensure};
 
+use crate::device::{Device, Transfers};
 use crate::engine::Engine;
 use crate::files::confine_assets;
 use crate::host::{FAMILIES, Family};
+use crate::replicas::MOST_REPLICAS;
 use crate::signature::{bound_input, signatures};
 use crate::state::Global;
 use crate::survey::reachable;
@@ -32,6 +35,14 @@ pub struct Options {
     pub threads: Option<usize>,
     /// Threads to share with other models, in place of `threads` of its own.
     pub pool: Option<Arc<crate::Pool>>,
+    /// As `--device` spells it; `None` for the CPU.
+    pub device: Option<String>,
+    /// Where Python's packages are, to find a GPU's plugin. With `None`, the `python3` on `PATH` is asked.
+    pub packages: Option<Vec<PathBuf>>,
+    /// Lets a GPU multiply float32 as TF32.
+    pub tf32: bool,
+    /// Among how many threads or devices a batch is divided.
+    pub replicas: usize,
     pub interpret: bool,
     pub no_fallback: bool,
     pub fast_math: bool,
@@ -51,6 +62,10 @@ impl Default for Options {
             fetches: Vec::new(),
             threads: None,
             pool: None,
+            device: None,
+            packages: None,
+            tf32: false,
+            replicas: 1,
             interpret: false,
             no_fallback: false,
             fast_math: false,
@@ -62,6 +77,15 @@ impl Default for Options {
 }
 
 impl Options {
+    /// Adds the tensors that are not yet among the feeds.
+    pub fn feed<'a>(&mut self, names: impl IntoIterator<Item = &'a String>) {
+        for name in names {
+            if !self.feeds.contains(name) {
+                self.feeds.push(name.clone());
+            }
+        }
+    }
+
     /// Reads the model at `path` as it is.
     pub fn import(&self, path: &Path) -> Result<Graph> {
         if let Some(bytes) = tenrace_tflite::open(path)? {
@@ -97,10 +121,18 @@ pub(crate) struct Function {
     routine: Arc<Routine>,
     /// The arguments that are bound to globals, in order: the place of each, and the index of its global.
     pub bound: Vec<(usize, usize)>,
+    /// Those of all the ops that it can run.
+    kinds: FxHashSet<Kind>,
     assigns_variables: bool,
+    /// Whether it can write to a variable or a table.
+    pub changes_state: bool,
 }
 
 impl Function {
+    pub fn has(&self, kind: Kind) -> bool {
+        self.kinds.contains(&kind)
+    }
+
     pub fn run(&self, mut inputs: Vec<Tensor>, call: &Call) -> Result<Vec<Tensor>> {
         for &(place, global) in &self.bound {
             inputs.insert(place.min(inputs.len()), call.state.globals[global].clone());
@@ -115,6 +147,7 @@ struct Linker<'a> {
     graph: &'a Graph,
     effects: &'a Effects,
     families: &'a [Family],
+    has_device: bool,
     symbols: BTreeMap<String, Op>,
     globals: Vec<Global>,
     global_indices: BTreeMap<Op, usize>,
@@ -138,9 +171,20 @@ impl<'a> Linker<'a> {
             bound.push((place, index));
         }
         let mut planner = Planner::new(graph, self.effects, self.families);
-        let assigns_variables = reachable(graph, function).iter().any(|&op| graph.kind(op) == Kind::TfAssignVariableOp);
-        Ok((Function { routine: planner.function(function)?, bound, assigns_variables }, planner))
+        planner.has_device = self.has_device;
+        let ops = reachable(graph, function);
+        let kinds = FxHashSet::from_iter(ops.iter().map(|&op| graph.kind(op)));
+        let (assigns_variables, changes_state) =
+            (kinds.contains(&Kind::TfAssignVariableOp), ops.iter().any(|&op| writes_state(graph, op)));
+        Ok((Function { routine: planner.function(function)?, bound, kinds, assigns_variables, changes_state }, planner))
     }
+}
+
+fn writes_state(graph: &Graph, op: Op) -> bool {
+    let is_handle = |&value: &Value| graph.ty(value).dtype() == Some(DType::Resource);
+    // A TensorArray lasts for one call.
+    let is_lasting = || graph.operands(op).iter().any(is_handle) && !graph.name(op).contains("TensorArray");
+    graph.kind(op).info().effect == Effect::Writes && graph.regions(op).is_empty() && is_lasting()
 }
 
 /// The functions that set up a session's state, in order.
@@ -170,6 +214,7 @@ pub fn confine_text_assets(graph: &mut Graph, path: &Path) -> Result<()> {
 /// A model's signatures, weights and compiled code, which any number of sessions share.
 pub struct Module {
     pub(crate) engine: Engine,
+    pub(crate) replicas: usize,
     signatures: Vec<Signature>,
     /// One for each signature.
     pub(crate) functions: Vec<Function>,
@@ -202,7 +247,7 @@ impl Module {
         };
         let imported = options.import(path)?;
         let (mut graph, options) =
-            (imported.clone(), Options { interpret: true, no_fallback: false, ..options.clone() });
+            (imported.clone(), Options { interpret: true, no_fallback: false, device: None, ..options.clone() });
         match options.prepare(&mut graph).and_then(|()| Module::new(graph, &options, FAMILIES)) {
             Ok(Module { engine, signatures, .. }) => {
                 let signatures = signatures.into_iter().map(|signature| survey(&engine.graph, signature)).collect();
@@ -223,8 +268,11 @@ impl Module {
     /// Plans a graph that has been through the load pipeline.
     pub(crate) fn new(graph: Graph, options: &Options, families: &[Family]) -> Result<Module> {
         let (symbols, effects, setup) = (graph.symbols(), &Effects::new(&graph), initializers(&graph));
-        let mut linker =
-            Linker { graph: &graph, effects, families, symbols, globals: Vec::new(), global_indices: BTreeMap::new() };
+        let replicas = options.replicas;
+        ensure!((1..=MOST_REPLICAS).contains(&replicas), "replicas must be from 1 to {MOST_REPLICAS}, not {replicas}");
+        let (device, globals, global_indices) = (Device::named(options)?, Vec::new(), BTreeMap::new());
+        let has_device = device.is_some();
+        let mut linker = Linker { graph: &graph, effects, families, has_device, symbols, globals, global_indices };
         let (mut initializers, mut missing_in_setup) = (Vec::new(), Missing::default());
         for &function in &setup {
             let (function, planner) = linker.link(function)?;
@@ -248,7 +296,8 @@ impl Module {
         }
         let globals = linker.globals;
         Ok(Module {
-            engine: Engine::new(graph, options)?,
+            engine: Engine::new(graph, device, options)?,
+            replicas,
             signatures,
             functions,
             initializers,
@@ -261,7 +310,7 @@ impl Module {
         let initialise = || {
             let state = State::new(&self.engine.graph, &self.globals)?;
             let interrupt = &Interrupt::default();
-            let call = Call { engine: &self.engine, profile: None, batching: None, state: &state, interrupt };
+            let call = Call::new(&self.engine, &state, interrupt);
             for initializer in &self.initializers {
                 initializer.run(Vec::new(), &call).map_err(|error| error.within("initialising the model"))?;
             }
@@ -301,18 +350,21 @@ impl Module {
 
     /// Whether the signature at `index` can write to a variable or a table.
     pub fn changes_state(&self, index: usize) -> bool {
-        let graph = self.graph();
-        let is_handle = |&value: &Value| graph.ty(value).dtype() == Some(DType::Resource);
-        // A TensorArray lasts for one call.
-        let writes =
-            |&op: &Op| graph.kind(op).info().effect == Effect::Writes && !graph.name(op).contains("TensorArray");
-        let ops = reachable(graph, self.signatures[index].function);
-        ops.into_iter().filter(writes).any(|op| graph.operands(op).iter().any(is_handle))
+        self.functions[index].changes_state
     }
 
     pub fn has_batch_function(&self, index: usize) -> bool {
-        let ops = reachable(self.graph(), self.signatures[index].function);
-        ops.into_iter().any(|op| self.graph().kind(op) == Kind::TfBatchFunction)
+        self.functions[index].has(Kind::TfBatchFunction)
+    }
+
+    /// Where the parts of the signature at `index` run, in their order, a line each.
+    pub fn placement(&self, index: usize) -> Vec<String> {
+        self.functions[index].routine.placement(self.graph())
+    }
+
+    /// How often the model has used its device, if it has one.
+    pub fn transfers(&self) -> Option<Transfers> {
+        self.engine.device.as_ref().map(Device::transfers)
     }
 
     /// The compiler, unless the model is interpreted.

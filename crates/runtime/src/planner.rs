@@ -7,6 +7,7 @@ use tenrace_ir::{Effect, Graph, Op, Region, Value};
 use tenrace_passes::Effects;
 use tenrace_tensor::{Error, Result, ensure};
 
+use crate::device::{Place, place_of};
 use crate::host::Family;
 use crate::routine::Placement;
 use crate::schedule::{captures_of, inputs_of, is_handle, order};
@@ -28,6 +29,7 @@ pub struct Planner<'a> {
     probed: FxHashSet<Op>,
     /// How many ops so far can never be part of a stage.
     never_lowered: usize,
+    pub(crate) has_device: bool,
     pub(crate) missing: Missing,
     /// Whether any op so far has an effect on state, or depends on it.
     pub(crate) uses_state: bool,
@@ -43,6 +45,7 @@ impl<'a> Planner<'a> {
             functions: FxHashMap::default(),
             probed: FxHashSet::default(),
             never_lowered: 0,
+            has_device: false,
             missing: Missing::default(),
             uses_state: false,
         }
@@ -90,10 +93,13 @@ impl<'a> Planner<'a> {
             if matches!(placement, Placement::Either(_)) {
                 lowered_handles.extend(graph.results(op).iter().copied());
             }
-            steps.push((op, placement));
+            steps.push((op, self.place_of(op), placement));
         }
         self.depth -= 1;
-        let hosts = Vec::from_iter(steps.iter().map(|(op, placement)| (*op, matches!(placement, Placement::Host(_)))));
+        // Beside a device, what the CPU computes is gathered with the host ops, so that there are few cuts.
+        let is_host =
+            |place, by: &Placement| matches!(by, Placement::Host(_)) || (self.has_device && place == Place::Host);
+        let hosts = Vec::from_iter(steps.iter().map(|(op, place, placement)| (*op, is_host(*place, placement))));
         let mut steps: Vec<_> = order(graph, self.effects, &hosts).into_iter().zip(steps).collect();
         steps.sort_by_key(|&(rank, _)| rank);
         Ok(Routine::new(
@@ -105,6 +111,10 @@ impl<'a> Planner<'a> {
         ))
     }
 
+    fn place_of(&self, op: Op) -> Place {
+        if self.has_device { place_of(self.graph, op) } else { Place::Host }
+    }
+
     /// Decides who runs `op`. An op that nobody can run is noted as missing.
     fn place(&mut self, op: Op) -> Placement {
         self.uses_state |= self.effects.of(self.graph, op) > Effect::None;
@@ -114,11 +124,12 @@ impl<'a> Planner<'a> {
             self.probe(op);
             None
         });
+        let is_whole = self.never_lowered == before;
+        // A loop around an op that stays off the device is driven from the host.
+        self.never_lowered += usize::from(self.has_device && self.place_of(op) == Place::Host);
         match host {
             None => Placement::Lowered,
-            Some(host) if self.never_lowered == before && tenrace_lower::may_lower(self.graph, op) => {
-                Placement::Either(host)
-            }
+            Some(host) if is_whole && tenrace_lower::may_lower(self.graph, op) => Placement::Either(host),
             Some(host) => {
                 self.never_lowered += 1;
                 Placement::Host(host)

@@ -6,6 +6,7 @@ use tenrace_ir::{Graph, Op, Value};
 use tenrace_passes::{Effects, estimated_cost};
 use tenrace_tensor::{DType, Result, Tensor, ensure};
 
+use crate::device::Place;
 use crate::frame::{Frame, Layout, Operand, Slot};
 use crate::schedule::inputs_of;
 use crate::stage::Run;
@@ -48,13 +49,13 @@ impl Routine {
         graph: &Graph,
         effects: &Effects,
         parameters: &[Value],
-        steps: Vec<(Op, Placement)>,
+        steps: Vec<(Op, Place, Placement)>,
         results: &[Value],
     ) -> Routine {
-        let ops: Vec<Op> = steps.iter().map(|&(op, _)| op).collect();
+        let ops: Vec<Op> = steps.iter().map(|&(op, ..)| op).collect();
         let layout = Layout::new(graph, parameters, &ops, results);
         let (mut pieces, mut placed) = (Vec::new(), Vec::new());
-        for (position, (op, placement)) in steps.into_iter().enumerate() {
+        for (position, (op, place, placement)) in steps.into_iter().enumerate() {
             let piece = |code| HostPiece {
                 op,
                 node: graph.location(op),
@@ -72,8 +73,8 @@ impl Routine {
                 }
             };
             match pieces.last_mut() {
-                Some(Piece::Run(run)) => run.push(op, fallback),
-                _ => pieces.push(Piece::Run(Run::new(position, op, fallback))),
+                Some(Piece::Run(run)) if run.place == place => run.push(op, fallback),
+                _ => pieces.push(Piece::Run(Run::new(position, place, op, fallback))),
             }
             placed.push((op, pieces.len() - 1));
         }
@@ -85,6 +86,24 @@ impl Routine {
         let scheduler = Scheduler::new(graph, effects, &layout, &placed, results, &estimates);
         let results = layout.operands(graph, results, ops.len() + 1);
         Routine { parameters: layout.slots(parameters), layout, pieces, results, scheduler }
+    }
+
+    /// A line for each stretch of ops that run in one place, with the kinds of those ops.
+    pub(crate) fn placement(&self, graph: &Graph) -> Vec<String> {
+        let placed = Vec::from_iter(self.pieces.iter().map(|piece| match piece {
+            Piece::Host(host) => (Place::Host, std::slice::from_ref(&host.op)),
+            Piece::Run(run) => (run.place, run.ops()),
+        }));
+        let describe = |stretch: &[(Place, &[Op])]| {
+            let mut counts = indexmap::IndexMap::<_, usize>::new();
+            stretch.iter().flat_map(|it| it.1).for_each(|&op| *counts.entry(graph.name(op)).or_default() += 1);
+            let ops = Vec::from_iter(counts.iter().map(|(name, count)| format!("{count} {name}"))).join(", ");
+            match stretch[0].0 {
+                Place::Host => format!("host: {ops}"),
+                Place::Device(number) => format!("device {number}: {ops}"),
+            }
+        };
+        placed.chunk_by(|a, b| a.0 == b.0).map(describe).collect()
     }
 
     /// Runs the region. A result may share its bytes with an argument or a constant.

@@ -8,6 +8,8 @@ use tenrace_cpu::StepTime;
 use tenrace_tensor::{Result, Tensor};
 
 use crate::batching::{Batcher, Batching, Scheduler};
+use crate::device::Device;
+use crate::replicas::run_split;
 use crate::{Call, Module, Options, State, lock};
 
 /// One stream of calls on a model. Sessions share weights and compiled code, but no variables. Concurrent calls on
@@ -68,10 +70,15 @@ impl Session {
     ) -> Result<Vec<Tensor>> {
         let signature = &self.module.signatures()[index];
         signature.check_runnable()?;
-        signature.check_inputs(&inputs)?;
         let state = self.state.read().unwrap_or_else(PoisonError::into_inner).clone();
         let batching = self.batcher.as_ref().map(|batcher| Batching { batcher, module: &self.module, state: &state });
-        let call = &Call { engine: &self.module.engine, profile, batching, state: &state, interrupt };
-        Ok(self.module.functions[index].run(inputs, call)?.into_iter().map(Tensor::into_owned).collect())
+        let call = &Call { profile, batching, ..Call::new(&self.module.engine, &state, interrupt) };
+        let outputs = if self.module.replicas > 1 && inputs.len() == signature.inputs.len() {
+            run_split(&self.module, index, &inputs, call)
+        } else {
+            signature.check_inputs(&inputs).and_then(|()| self.module.functions[index].run(inputs, call))
+        };
+        let outputs = outputs.map(|outputs| outputs.into_iter().map(|it| it.into_local().into_owned()).collect());
+        self.module.engine.device.as_ref().map_or(Ok(()), Device::check).and(outputs)
     }
 }

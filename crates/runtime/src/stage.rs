@@ -15,6 +15,7 @@ use tenrace_ir::{Graph, Op, Value};
 use tenrace_lower::{Lowering, Stop};
 use tenrace_tensor::{DType, Error, Result, Tensor};
 
+use crate::device::Place;
 use crate::engine::{Code, Engine};
 use crate::frame::{Frame, Layout, Operand, Slot};
 use crate::routine::HostPiece;
@@ -86,6 +87,7 @@ struct Draft<'a> {
 pub(crate) struct Run {
     /// The position of the first op in its routine.
     position: usize,
+    pub place: Place,
     ops: Vec<Op>,
     /// For each op that may fail to lower, its host op.
     fallbacks: Vec<Option<HostPiece>>,
@@ -96,14 +98,19 @@ pub(crate) struct Run {
 }
 
 impl Run {
-    pub fn new(position: usize, first: Op, fallback: Option<HostPiece>) -> Run {
+    pub fn new(position: usize, place: Place, first: Op, fallback: Option<HostPiece>) -> Run {
         Run {
             position,
+            place,
             ops: vec![first],
             fallbacks: vec![fallback],
             forms: RwLock::default(),
             compiling: Mutex::default(),
         }
+    }
+
+    pub fn ops(&self) -> &[Op] {
+        &self.ops
     }
 
     pub fn push(&mut self, op: Op, fallback: Option<HostPiece>) {
@@ -173,9 +180,9 @@ impl Run {
         let form = self.form(start, typed, keyed);
         Ok(Stage {
             types: form.typed.iter().map(|&slot| frame.get(slot)).map(|x| (x.dtype(), x.shape().to_vec())).collect(),
-            values: form.keyed.iter().map(|&slot| frame.get(slot).clone().into_owned()).collect(),
+            values: form.keyed.iter().map(|&slot| frame.get(slot).clone().into_local().into_owned()).collect(),
             form,
-            code: (end > start).then(|| engine.build(lowering.finish(&outputs))).transpose()?,
+            code: (end > start).then(|| engine.build(lowering.finish(&outputs), self.place)).transpose()?,
             inputs: layout.operands(graph, &inputs, after),
             outputs: layout.slots(&outputs),
             end,

@@ -3,6 +3,7 @@
 use tenrace_ir::{Graph, Kind, Op};
 use tenrace_tensor::{DType, Error, Result, Tensor, bail, ensure};
 
+use crate::device::{Place, place_of};
 use crate::node::{Node, fixed};
 use crate::state::{handle_to, resource};
 use crate::{HostOp, Planner, Variable};
@@ -14,7 +15,15 @@ pub(crate) fn prepare(planner: &mut Planner, op: Op) -> Result<Option<Box<dyn Ho
         Kind::TfVarHandleOp => fixed(move |[], call| Ok(vec![call.state.of(op, || handle_to(Variable::default()))?])),
         Kind::TfReadVariableOp => {
             let dtype = node.dtype()?;
-            fixed(move |[handle], _| {
+            let graph = planner.graph;
+            let is_on_device = |user: Op| place_of(graph, user) != Place::Host && !graph.kind(user).info().terminator;
+            let feeds_device = dtype.is_plain() && graph.uses(graph.result(op)).any(|(user, _)| is_on_device(user));
+            fixed(move |[handle], call| {
+                if let Some(device) = call.engine.device.as_ref().filter(|_| feeds_device)
+                    && let Some(value) = variable(&handle)?.lock().as_mut().filter(|it| it.remote().is_none())
+                {
+                    *value = device.resident(value)?;
+                }
                 let value = read(&handle)?;
                 ensure!(value.dtype() == dtype, "it reads {dtype} from a variable that holds {}", value.dtype());
                 Ok(vec![value])

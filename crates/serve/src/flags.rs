@@ -97,6 +97,15 @@ pub struct Models {
 #[derive(Args, Debug)]
 #[command(rename_all = "snake_case")]
 pub struct Running {
+    /// Where models run: cpu, gpu, gpu:N or pjrt:PATH
+    #[arg(long, default_value = "cpu", value_name = "NAME")]
+    pub device: String,
+    /// Divide each batch among this many devices
+    #[arg(long, default_value_t = 1, value_name = "N")]
+    pub replicas: usize,
+    /// Let a GPU multiply float32 as TF32
+    #[arg(long)]
+    pub tf32: bool,
     /// Join concurrent requests into batches
     #[arg(long)]
     pub enable_batching: bool,

@@ -71,6 +71,7 @@ impl Server {
         let running = &flags.running;
         let file = running.batching_parameters_file.as_deref();
         ensure!(running.enable_batching || file.is_none(), "--batching_parameters_file needs --enable_batching");
+        tenrace_pjrt::device(&running.device, None)?;
         let (parameters, batch_threads) = config::batching(file)?;
         let threads = |given: u16| {
             [given, running.tensorflow_session_parallelism].into_iter().find(|&n| n > 0).map_or(cores(), usize::from)
@@ -112,7 +113,9 @@ impl Server {
 
     /// Calls a signature. If this future is dropped or the deadline passes, the work is cancelled.
     pub async fn call(&self, endpoint: &Endpoint, inputs: Vec<Tensor>, visit: Visit) -> Result<Vec<Tensor>, Status> {
-        endpoint.signature().check_inputs(&inputs).map_err(status)?;
+        if self.flags.running.replicas == 1 {
+            endpoint.signature().check_inputs(&inputs).map_err(status)?;
+        }
         let mut lease = self.budget.lease();
         lease.grow(size_of_tensors(&inputs))?;
         let series = &endpoint.series;

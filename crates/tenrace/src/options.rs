@@ -25,6 +25,24 @@ impl Options {
         self
     }
 
+    /// Where to run: `cpu`, which is the default, `gpu`, `gpu:N`, or `pjrt:PATH` for any PJRT plugin.
+    pub fn device(mut self, name: impl Into<String>) -> Options {
+        self.0.device = Some(name.into());
+        self
+    }
+
+    /// Divides each batch among this many devices, or threads of the CPU.
+    pub fn replicas(mut self, replicas: usize) -> Options {
+        self.0.replicas = replicas;
+        self
+    }
+
+    /// Lets a GPU multiply `f32` as TF32, which has 10 bits of precision.
+    pub fn tf32(mut self, tf32: bool) -> Options {
+        self.0.tf32 = tf32;
+        self
+    }
+
     /// Runs the slow reference interpreter in place of generated code.
     pub fn interpret(mut self, interpret: bool) -> Options {
         self.0.interpret = interpret;

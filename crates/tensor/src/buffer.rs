@@ -11,11 +11,18 @@ pub trait Mapping: AsRef<[u8]> + Send + Sync {
     fn release(&self, range: Range<usize>);
 }
 
+/// Bytes that lie elsewhere, as on a GPU.
+pub trait Remote: std::any::Any + Send + Sync {
+    /// The same copy at every call, which owns its bytes.
+    fn fetch(&self) -> &Buffer;
+}
+
 enum Storage {
     /// Words, so that every element type is aligned.
     Owned(Vec<u64>),
     Foreign(Box<dyn AsRef<[u8]> + Send + Sync>),
     Mapped(Box<dyn Mapping>),
+    Remote(Box<dyn Remote>),
 }
 
 /// A range of reference-counted bytes. Cloning and slicing copy nothing.
@@ -50,6 +57,19 @@ impl Buffer {
         Buffer { range: 0..file.as_ref().len(), storage: Arc::new(Storage::Mapped(Box::new(file))) }
     }
 
+    pub(crate) fn from_remote(remote: impl Remote, length: usize) -> Buffer {
+        Buffer { storage: Arc::new(Storage::Remote(Box::new(remote))), range: 0..length }
+    }
+
+    pub(crate) fn remote(&self) -> Option<&dyn Remote> {
+        if let Storage::Remote(remote) = &*self.storage { Some(&**remote) } else { None }
+    }
+
+    /// The bytes of a remote buffer as a local one.
+    pub(crate) fn fetched(&self) -> Option<Buffer> {
+        self.remote().map(|remote| remote.fetch().clone())
+    }
+
     /// Says that the bytes will not be read again soon, so that those of a mapped file need not stay in memory.
     pub fn release(&self) {
         if let Storage::Mapped(file) = &*self.storage {
@@ -59,6 +79,9 @@ impl Buffer {
 
     /// A part of this buffer, or `None` where `range` leaves it.
     pub fn slice(&self, range: Range<usize>) -> Option<Buffer> {
+        if let Some(local) = self.fetched() {
+            return local.slice(range);
+        }
         let start = self.range.start;
         (range.start <= range.end && range.end <= self.range.len())
             .then(|| Buffer { storage: self.storage.clone(), range: start + range.start..start + range.end })
@@ -69,12 +92,13 @@ impl Buffer {
             Storage::Owned(words) => &bytemuck::cast_slice(words)[self.range.clone()],
             Storage::Foreign(owner) => &(**owner).as_ref()[self.range.clone()],
             Storage::Mapped(file) => &(**file).as_ref()[self.range.clone()],
+            Storage::Remote(remote) => remote.fetch().bytes(),
         }
     }
 
     /// Whether the bytes are borrowed from someone else, who may change them once the call is over.
     pub fn is_foreign(&self) -> bool {
-        !matches!(*self.storage, Storage::Owned(_))
+        matches!(*self.storage, Storage::Foreign(_) | Storage::Mapped(_))
     }
 
     /// The bytes for writing, copied first unless this buffer alone owns them.

@@ -5,7 +5,7 @@ mod dtype;
 mod error;
 mod tensor;
 
-pub use buffer::{Buffer, Mapping};
+pub use buffer::{Buffer, Mapping, Remote};
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};

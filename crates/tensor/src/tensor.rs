@@ -49,6 +49,7 @@ impl Tensor {
     /// Views `buffer` as a tensor. Misaligned bytes are copied, and any nonzero byte is a true bool.
     pub fn from_buffer(dtype: DType, shape: &[usize], mut buffer: Buffer) -> Result<Tensor> {
         ensure!(dtype.is_plain(), "a {dtype} tensor is not made of plain bytes");
+        buffer = buffer.fetched().unwrap_or(buffer);
         let (expected, length) = (element_count(shape)? * dtype.size(), buffer.bytes().len());
         ensure!(length == expected, "a {dtype} tensor of shape {shape:?} takes {expected} bytes, not {length}");
         if !buffer.bytes().as_ptr().addr().is_multiple_of(dtype.size().min(8)) {
@@ -58,6 +59,24 @@ impl Tensor {
             buffer.bytes_mut().iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
         }
         Ok(Tensor { dtype, shape: shape.to_vec(), data: Data::Plain(buffer) })
+    }
+
+    /// A plain tensor whose bytes are fetched when they are first read.
+    pub fn from_remote(dtype: DType, shape: &[usize], remote: impl crate::Remote) -> Result<Tensor> {
+        let buffer = Buffer::from_remote(remote, element_count(shape)? * dtype.size());
+        Ok(Tensor { dtype, shape: shape.to_vec(), data: Data::Plain(buffer) })
+    }
+
+    pub fn remote(&self) -> Option<&dyn crate::Remote> {
+        self.buffer()?.remote()
+    }
+
+    /// The same tensor, without anything remote.
+    pub fn into_local(mut self) -> Tensor {
+        if let Some(local) = self.buffer().and_then(Buffer::fetched) {
+            self.data = Data::Plain(local);
+        }
+        self
     }
 
     pub fn new<T: Element>(shape: &[usize], values: &[T]) -> Result<Tensor> {

@@ -82,7 +82,9 @@ impl Builder {
         if let Some(twin) = self.find(&prim, operands) {
             return Ok(twin);
         }
-        if let Some(folded) = self.fold(&prim, operands, dtype, &shape)? {
+        // Even a constant is summed over the replicas.
+        let is_local = !matches!(prim, Prim::AllReduce { .. }) || shape.contains(&0);
+        if is_local && let Some(folded) = self.fold(&prim, operands, dtype, &shape)? {
             return Ok(folded);
         }
         let op = self.insert(prim.clone(), operands, vec![Type::ranked(dtype, &shape)]);

@@ -25,3 +25,5 @@ mod slice;
 mod special;
 mod state;
 mod xla;
+
+pub use reduce::all_reduce;

@@ -2,12 +2,27 @@
 
 use tenrace_core::{Combine, Prim};
 use tenrace_ir::Value;
-use tenrace_tensor::{DType, bf16, f16};
+use tenrace_tensor::{DType, Tensor, bf16, ensure, f16};
 
 use crate::arithmetic::accumulator;
 use crate::{Cx, Result};
 
+/// The sum over the replicas in each row of `groups`.
+pub fn all_reduce(groups: &Tensor) -> tenrace_tensor::Result<Prim> {
+    let numbers = groups.to_i64s()?;
+    let mut sorted = numbers.clone();
+    sorted.sort_unstable();
+    let is_partition = groups.shape().len() == 2 && !sorted.is_empty() && sorted.iter().zip(0..).all(|(&a, b)| a == b);
+    ensure!(is_partition, "group_assignment must be a matrix that names each replica once, not {numbers:?}");
+    Ok(Prim::AllReduce { replicas: numbers.iter().map(|&n| n as usize).collect(), group_size: groups.shape()[1] })
+}
+
 impl Cx<'_> {
+    pub fn replica_sum(&mut self, x: Value, groups: Value) -> Result<Value> {
+        let prim = all_reduce(&self.value(groups)?)?;
+        self.apply(prim, &[x])
+    }
+
     /// Integers are summed in 64 bits. The mean of nothing is NaN, or the integer 0.
     pub fn mean(&mut self, x: Value, axes: impl AsRef<[usize]>, keep_dims: bool) -> Result<Value> {
         let (dtype, shape) = (self.dtype(x), self.shape(x));

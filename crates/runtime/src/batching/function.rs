@@ -82,10 +82,8 @@ impl HostOp for BatchFunction {
             lock(&batcher.queues).entry(self.key.clone()).or_insert_with(|| Queue::Batched(parameters).into()).clone();
         let (callee, module, state) = (self.callee.clone(), module.clone(), state.clone());
         // An op inside this one is a plain call, so no thread of the scheduler waits for another.
-        let work = move |inputs, interrupt: &Interrupt| {
-            callee
-                .run(inputs, &Call { engine: &module.engine, profile: None, state: &state, interrupt, batching: None })
-        };
+        let work =
+            move |inputs, interrupt: &Interrupt| callee.run(inputs, &Call::new(&module.engine, &state, interrupt));
         let (sender, receiver) = sync_channel(1);
         let done = Box::new(move |outcome| _ = sender.send(outcome));
         let inputs = inputs.into_iter().map(Tensor::into_owned).collect();

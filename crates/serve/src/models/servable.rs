@@ -14,6 +14,7 @@ use tonic::Status;
 
 use super::{folder, probe, warmup};
 use crate::config;
+use crate::flags::Running;
 use crate::inference::{CLASSIFY, PREDICT, REGRESS};
 use crate::metrics::Series;
 use crate::proto::model_spec::VersionChoice;
@@ -56,6 +57,8 @@ impl Servable {
         let flags = &server.flags;
         let (path, tags) = (folder::model(folder, flags.models.prefer_tflite_model)?, &flags.models.saved_model_tags);
         let options = Options { tags: tags.clone(), pool: Some(server.pool.clone()), ..Options::default() };
+        let Running { device, replicas, tf32, .. } = &flags.running;
+        let options = Options { device: Some(device.clone()), replicas: *replicas, tf32: *tf32, ..options };
         let session = Arc::new(Session::load(&path, &options)?.with_scheduler(server.scheduler.clone()));
         let (module, batching) = (session.module().clone(), batching(server, folder)?);
         let metadata = metadata(&module, &path, tags.as_deref())?;

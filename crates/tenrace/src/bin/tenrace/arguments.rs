@@ -3,7 +3,7 @@
 use std::num::NonZero;
 use std::path::PathBuf;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use tenrace_formats::arrays::{self, Array};
 use tenrace_runtime::{Options, Session, Signature};
 use tenrace_tensor::{DType, Result, Tensor};
@@ -41,11 +41,6 @@ impl ImportArguments {
     }
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Device {
-    Cpu,
-}
-
 #[derive(Args)]
 pub struct CallArguments {
     #[command(flatten)]
@@ -62,9 +57,15 @@ pub struct CallArguments {
     /// How many threads to use [default: one a core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZero<usize>>,
-    /// Where to run
-    #[arg(long, value_name = "NAME", default_value = "cpu")]
-    device: Device,
+    /// Where to run: cpu, gpu, gpu:N or pjrt:PATH
+    #[arg(long, value_name = "NAME", default_value = "cpu", value_parser = device)]
+    device: String,
+    /// Divide the batch among this many devices, or threads of the CPU
+    #[arg(long, value_name = "N", default_value = "1")]
+    replicas: NonZero<usize>,
+    /// Let a GPU multiply float32 as TF32, which has 10 bits of precision
+    #[arg(long)]
+    tf32: bool,
     /// Run the slow reference interpreter in place of generated code
     #[arg(long, conflicts_with = "no_fallback")]
     interpret: bool,
@@ -74,6 +75,11 @@ pub struct CallArguments {
     /// Allow rewrites that can change results beyond rounding
     #[arg(long)]
     fast_math: bool,
+}
+
+pub fn device(text: &str) -> Result<String, &'static str> {
+    let kind = text.split(':').next().unwrap_or_default().to_lowercase();
+    ["cpu", "gpu", "pjrt"].contains(&&kind[..]).then(|| text.to_owned()).ok_or("choose cpu, gpu, gpu:N or pjrt:PATH")
 }
 
 pub fn assignment(text: &str) -> Result<(String, String), &'static str> {
@@ -116,22 +122,20 @@ pub struct Loaded {
 
 impl CallArguments {
     pub fn load(self) -> Result<Loaded> {
-        let Device::Cpu = self.device;
         let from_file = self.inputs.as_deref().map(arrays::read).transpose()?.unwrap_or_default();
         let mut given: Vec<_> = from_file.into_iter().map(|(name, array)| (name, Given::Array(array))).collect();
         given.extend(self.input.into_iter().map(|(name, text)| (name, Given::Text(text))));
         let mut options = Options {
             threads: self.threads.map(NonZero::get),
+            device: Some(self.device),
+            replicas: self.replicas.get(),
+            tf32: self.tf32,
             interpret: self.interpret,
             no_fallback: self.no_fallback,
             fast_math: self.fast_math,
             ..self.model.options()
         };
-        for (name, _) in &given {
-            if !options.feeds.contains(name) {
-                options.feeds.push(name.clone());
-            }
-        }
+        options.feed(given.iter().map(|(name, _)| name));
         let session = Session::load(&self.model.model, &options)?;
         let index = session.module().find(self.signature.as_deref())?;
         session.module().signatures()[index].check_runnable()?;

@@ -70,10 +70,17 @@ impl Bench {
             times.push(timed_call()?);
         }
         times.sort_unstable();
+        let before = session.module().transfers();
+        let moves = before.map(|before| timed_call().map(|_| (before, session.module().transfers()))).transpose()?;
 
         let target =
             session.module().compiler().map_or("interpreter".to_owned(), |compiler| compiler.describe_target());
         let mut lines = vec![format!("target      {target}")];
+        if let Some((before, Some(after))) = moves {
+            let (uploads, downloads) = (after.uploads - before.uploads, after.downloads - before.downloads);
+            let launches = after.launches - before.launches;
+            lines.push(format!("device      {uploads} uploads, {downloads} downloads, {launches} launches a call"));
+        }
         let specs = signature.inputs.iter().zip(&inputs);
         lines.extend(specs.map(|(spec, x)| format!("input       {}: {}{:?}", spec.name, x.dtype(), x.shape())));
         lines.push(format!("load        {loading:.2?}"));

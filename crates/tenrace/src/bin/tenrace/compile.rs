@@ -41,11 +41,7 @@ impl Compile {
     pub fn execute(self) -> Result<Vec<String>> {
         let Compile { model, output, target, cpu, name, signature, shape: shapes, fast_math } = self;
         let mut options = Options { fast_math, ..model.options() };
-        for (input, _) in &shapes {
-            if !options.feeds.contains(input) {
-                options.feeds.push(input.clone());
-            }
-        }
+        options.feed(shapes.iter().map(|(input, _)| input));
         let report = Request { model: model.model, options, target, cpu, name, signature, shapes }.write(&output)?;
 
         let mut lines = vec![format!("target   {}", report.target)];

@@ -10,6 +10,7 @@ use tenrace_tensor::{DType, Result, ensure};
 
 use crate::arguments::ModelArguments;
 use crate::diff::{Bar, difference_lines, read_trials, trials_for};
+use crate::stablehlo::StableHlo;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Precision {
@@ -31,11 +32,12 @@ enum Ends {
 #[derive(Args)]
 #[command(after_help = "Examples:
   tenrace convert examples/iris -o iris.tflite
-  tenrace convert model -o small.tflite --quantize int8 --calibrate data.npz --max-error 0.02")]
+  tenrace convert model -o small.tflite --quantize int8 --calibrate data.npz --max-error 0.02
+  tenrace convert examples/iris -o iris.stablehlo.mlir --shape flowers=8x4")]
 pub struct Convert {
     #[command(flatten)]
     model: ModelArguments,
-    /// The .tflite file to write
+    /// The file to write: NAME.tflite, or NAME.stablehlo.mlir
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     /// Keep the ops that builtins cannot express as TensorFlow ops
@@ -62,6 +64,8 @@ pub struct Convert {
     /// Allow rewrites that can change results beyond rounding
     #[arg(long)]
     fast_math: bool,
+    #[command(flatten)]
+    stablehlo: StableHlo,
 }
 
 fn budget(text: &str) -> Result<f64, &'static str> {
@@ -75,6 +79,12 @@ impl Convert {
     pub fn execute(self) -> Result<Vec<String>> {
         let (path, options) = (&self.model.model, Options { fast_math: self.fast_math, ..self.model.options() });
         let quantize = self.quantize()?;
+        if self.output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("mlir")) {
+            ensure!(quantize.is_none() && !self.allow_flex, "--quantize and --allow-flex are for a .tflite file");
+            return self.stablehlo.write(path, options, self.inputs.as_deref(), &self.output);
+        }
+        let is_plain = self.stablehlo == StableHlo::default();
+        ensure!(is_plain, "--signature, --shape, --external-weights and --tf32 are for a .stablehlo.mlir file");
         let within = |error: tenrace_tensor::Error| error.within(path.display());
         let converter = Converter::new(options.import(path)?, path, &options, self.allow_flex).map_err(within)?;
 

@@ -15,6 +15,9 @@ use crate::bench::{made_up, median_steps};
 pub struct Inspect {
     #[command(flatten)]
     model: ModelArguments,
+    /// Show which ops would run on this device, and which on the host
+    #[arg(long, value_name = "NAME", value_parser = crate::arguments::device, conflicts_with = "dump")]
+    device: Option<String>,
     /// Print a .tflite file field by field
     #[arg(long)]
     dump: bool,
@@ -61,6 +64,13 @@ impl Inspect {
         }
         let Inspection { signatures, failure } = Module::inspect(&self.model.model, &self.model.options())?;
         let mut sections: Vec<_> = signatures.iter().map(|(signature, survey)| describe(signature, survey)).collect();
+        if self.device.is_some() && failure.is_none() {
+            let module = Module::load(&self.model.model, &Options { device: self.device, ..self.model.options() })?;
+            for (index, lines) in sections.iter_mut().enumerate() {
+                lines.push("  placement".into());
+                lines.extend(module.placement(index).iter().map(|line| format!("    {line}")));
+            }
+        }
         sections.extend(failure.map(|error| vec![format!("this model cannot run: {error}")]));
         Ok(sections.join(&String::new()))
     }

@@ -4,10 +4,12 @@ mod arguments;
 mod bench;
 mod compile;
 mod convert;
+mod devices;
 mod diff;
 mod inspect;
 mod opt;
 mod run;
+mod stablehlo;
 mod steps;
 mod summary;
 
@@ -30,8 +32,10 @@ enum Command {
     Bench(bench::Bench),
     /// Write a model as an object file or a static library, with a C header and a Rust module
     Compile(compile::Compile),
-    /// Write a model as a .tflite file, quantised if you like, and compare the two
+    /// Write a model as a .tflite file, quantised if you like, or as StableHLO
     Convert(convert::Convert),
+    /// List the devices that --device can name
+    Devices(devices::Devices),
     /// Run two models on the same inputs and show how far their outputs are apart
     Diff(diff::Diff),
     /// Run compiler passes over a model or MLIR text, as tf-opt does
@@ -65,6 +69,7 @@ fn main() -> ExitCode {
         Command::Bench(command) => command.execute(),
         Command::Compile(command) => command.execute(),
         Command::Convert(command) => command.execute(),
+        Command::Devices(command) => command.execute(),
         Command::Diff(command) => command.execute(),
         Command::Opt(command) => command.execute(),
         Command::Serve { flags } => tenrace_serve::serve(&flags).map(|()| Vec::new()),

@@ -1,0 +1,28 @@
+//! Which ops go to the device.
+
+use tenrace_ir::{Attr, Graph, Op, Value};
+use tenrace_tensor::DType;
+
+/// Where a run of ops is compiled for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    Host,
+    /// Counted from the model's first device.
+    Device(usize),
+}
+
+/// Where `op` belongs in a model that has a device: on that, unless it has strings or asks for the CPU.
+pub(crate) fn place_of(graph: &Graph, op: Op) -> Place {
+    let is_string = |&value: &Value| graph.ty(value).dtype() == Some(DType::String);
+    // The strings of an assertion are its message.
+    let operands = if graph.name(op) == "tf.Assert" { &[] } else { graph.operands(op) };
+    // As in `/job:worker/device:GPU:1`, or `/gpu:1`.
+    let name = graph.attrs(op).get("device").and_then(Attr::as_str).unwrap_or_default().to_uppercase();
+    let last = name.rsplit('/').next().unwrap_or_default().trim_start_matches("DEVICE:");
+    match last.split_once(':').unwrap_or((last, "")) {
+        _ if operands.iter().chain(graph.results(op)).any(is_string) => Place::Host,
+        ("CPU", _) => Place::Host,
+        ("GPU" | "XLA_GPU" | "TPU", number) => Place::Device(number.parse().unwrap_or(0)),
+        _ => Place::Device(0),
+    }
+}
