@@ -37,7 +37,12 @@ impl Mapped {
             // SAFETY: the map is read-only. As for any mapped file, nobody may rewrite it in place while it is in use.
             Ok(Mapped { map: unsafe { memmap2::Mmap::map(&file) }?, is_copy: false })
         };
-        open().map_err(|error: Error| error.within(path.display()))
+        let whole = |mapped: Mapped| {
+            let is_pointer = mapped.map.starts_with(b"version https://git-lfs");
+            ensure!(!is_pointer, "it is only a Git LFS pointer; fetch the real file with `git lfs pull`");
+            Ok(mapped)
+        };
+        open().and_then(whole).map_err(|error: Error| error.within(path.display()))
     }
 }
 

@@ -10,12 +10,14 @@ pub mod derived;
 pub mod export;
 mod files;
 mod graph;
+mod locate;
 pub mod node;
 pub mod node_text;
 mod pbtxt;
 mod proto;
 mod saved_model;
 pub mod serving;
+mod unpack;
 
 use std::path::Path;
 
@@ -25,6 +27,7 @@ use tenrace_tensor::{Result, bail, ensure};
 pub use crate::files::{copy_instead_of_mapping, decode_text, map_weights, read_text, replace};
 pub use crate::graph::rewrites;
 use crate::graph::{Importer, Library, Nodes, Signature};
+pub use crate::locate::{Located, locate, numbered_versions};
 use crate::proto::GraphDef;
 use crate::saved_model::meta_graph;
 

@@ -272,6 +272,12 @@ impl TensorSpec {
     }
 }
 
+/// Runs the `tenrace` command, and gives its exit status.
+#[pyfunction]
+fn _command(py: Python, words: Vec<std::ffi::OsString>) -> u8 {
+    py.detach(|| tenrace_cli::main(words))
+}
+
 #[pymodule]
 fn _tenrace(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
@@ -281,5 +287,6 @@ fn _tenrace(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<Model>()?;
     module.add_class::<Signature>()?;
     module.add_class::<TensorSpec>()?;
+    module.add_function(wrap_pyfunction!(_command, module)?)?;
     module.add_function(wrap_pyfunction!(load, module)?)
 }

@@ -222,12 +222,16 @@ pub struct Module {
     globals: Vec<Global>,
     /// The state after the initialisers, which no call sees: each session starts with a fork of it.
     initial: OnceLock<Result<State>>,
+    /// Keeps the files of an archive, which the model may read later.
+    _place: Option<tenrace_formats::Located>,
 }
 
 impl Module {
     /// Loads a model. It is an error if none of its signatures can run.
     pub fn load(path: &Path, options: &Options) -> Result<Module> {
-        Module::from_graph(options.import(path)?, path, options)
+        let place = tenrace_formats::locate(path)?;
+        let module = options.import(&place.path).and_then(|graph| Module::from_graph(graph, &place.path, options));
+        Ok(Module { _place: Some(place), ..module? })
     }
 
     /// Loads a graph that was imported from `path`, or made from the model there.
@@ -245,7 +249,7 @@ impl Module {
             let survey = Survey::of(graph, signature.function);
             (signature, survey)
         };
-        let imported = options.import(path)?;
+        let imported = options.import(&tenrace_formats::locate(path)?.path)?;
         let (mut graph, options) =
             (imported.clone(), Options { interpret: true, no_fallback: false, device: None, ..options.clone() });
         match options.prepare(&mut graph).and_then(|()| Module::new(graph, &options, FAMILIES)) {
@@ -303,6 +307,7 @@ impl Module {
             initializers,
             globals,
             initial: OnceLock::new(),
+            _place: None,
         })
     }
 

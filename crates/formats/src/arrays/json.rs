@@ -37,6 +37,37 @@ pub fn read_value(text: &str) -> Result<Array> {
     reader.end().map(|()| array)
 }
 
+/// A row of a table, as text that is yet to be read.
+pub enum Record<'a> {
+    Object(Vec<(String, &'a str)>),
+    Value(&'a str),
+}
+
+/// The record that `text` starts with, and the rest.
+pub fn first_record(text: &str) -> Result<(Record<'_>, &str)> {
+    let mut reader = Reader::new(text);
+    Ok((reader.record()?, reader.rest))
+}
+
+pub fn only_record(text: &str) -> Result<Record<'_>> {
+    let mut reader = Reader::new(text);
+    let record = reader.record()?;
+    reader.end().map(|()| record)
+}
+
+/// The items of a list, or else the values that follow each other.
+pub fn records(text: &str) -> Result<Vec<Record<'_>>> {
+    let (mut reader, mut records) = (Reader::new(text), Vec::new());
+    if reader.eat("[") {
+        reader.items("]", |reader| reader.record().map(|record| records.push(record)))?;
+        reader.end()?;
+    }
+    while !reader.skip_spaces().is_empty() {
+        records.push(reader.record()?);
+    }
+    Ok(records)
+}
+
 /// An array, as far as it is read.
 #[derive(Default)]
 struct Elements {
@@ -125,6 +156,32 @@ impl<'a> Reader<'a> {
         Ok(number)
     }
 
+    fn record(&mut self) -> Result<Record<'a>> {
+        if !self.eat("{") {
+            return self.skip(0).map(Record::Value);
+        }
+        let mut entries = Vec::new();
+        self.items("}", |reader| reader.key().and_then(|key| reader.skip(0).map(|text| entries.push((key, text)))))?;
+        Ok(Record::Object(entries))
+    }
+
+    /// The text of any value.
+    fn skip(&mut self, depth: usize) -> Result<&'a str> {
+        let start = self.skip_spaces();
+        if depth == MAX_RANK {
+            return self.fail(format_args!("the values nest more than {MAX_RANK} deep"));
+        } else if self.eat("[") {
+            self.items("]", |reader| reader.skip(depth + 1).map(drop))?;
+        } else if self.eat("{") {
+            self.items("}", |reader| reader.key().and_then(|_| reader.skip(depth + 1)).map(drop))?;
+        } else if start.starts_with('"') {
+            self.string()?;
+        } else if !["null", "true", "false"].iter().any(|word| self.eat(word)) {
+            self.number()?;
+        }
+        Ok(&start[..start.len() - self.rest.len()])
+    }
+
     fn array(&mut self) -> Result<Array> {
         let mut elements = Elements::default();
         self.nested(&mut elements, 0)?;
@@ -211,16 +268,20 @@ pub fn write_object(out: &mut impl Write, tensors: &[(String, Tensor)]) -> Resul
     out.write_all(b"{")?;
     for (index, (name, tensor)) in tensors.iter().enumerate() {
         write!(out, "{}\n  {}: ", if index == 0 { "" } else { "," }, serde_json::Value::from(&**name))?;
-        if let Ok(strings) = tensor.strings() {
-            write_lists(out, tensor.shape(), &mut strings.iter().map(|bytes| spell_string(bytes)))?;
-        } else {
-            write_lists(out, tensor.shape(), &mut numbers(tensor)?.into_iter().map(|n| spell(n, tensor.dtype())))?;
-        }
+        write_lists(out, tensor.shape(), &mut spelled(tensor)?.into_iter())?;
     }
     Ok(out.write_all(b"\n}\n")?)
 }
 
-fn write_lists(out: &mut impl Write, shape: &[usize], elements: &mut impl Iterator<Item = String>) -> Result<()> {
+/// Each element in JSON.
+pub fn spelled(tensor: &Tensor) -> Result<Vec<String>> {
+    Ok(match tensor.strings() {
+        Ok(strings) => strings.iter().map(|bytes| spell_string(bytes)).collect(),
+        Err(_) => numbers(tensor)?.into_iter().map(|number| spell(number, tensor.dtype())).collect(),
+    })
+}
+
+pub fn write_lists(out: &mut impl Write, shape: &[usize], elements: &mut impl Iterator<Item = String>) -> Result<()> {
     let Some((&size, inner)) = shape.split_first() else {
         return Ok(out.write_all(elements.next().unwrap_or_default().as_bytes())?);
     };
@@ -232,7 +293,7 @@ fn write_lists(out: &mut impl Write, shape: &[usize], elements: &mut impl Iterat
     Ok(out.write_all(b"]")?)
 }
 
-fn spell_string(bytes: &[u8]) -> String {
+pub fn spell_string(bytes: &[u8]) -> String {
     match str::from_utf8(bytes) {
         Ok(text) => serde_json::Value::from(text).to_string(),
         Err(_) => format!("{{\"b64\": \"{}\"}}", BASE64_STANDARD.encode(bytes)),

@@ -3,8 +3,10 @@
 mod convert;
 mod json;
 mod npy;
+pub mod table;
 
 pub use convert::{convert, numbers};
+pub use npy::MAGIC as NPY_MAGIC;
 
 use std::collections::HashSet;
 use std::io::{Cursor, Seek, Write};
@@ -50,20 +52,31 @@ impl Array {
 
 /// The arrays of an `.npz` file, or of a JSON object of nested lists. The contents say which it is.
 pub fn read(path: &Path) -> Result<Vec<(String, Array)>> {
-    let read = || {
-        let bytes = std::fs::read(path)?;
-        ensure!(
-            !bytes.starts_with(npy::MAGIC),
-            "it is one array without a name; save it with numpy.savez(file, name=array)"
-        );
-        let arrays = if bytes.starts_with(b"PK") { read_npz(&bytes)? } else { json::read_object(&bytes)? };
-        let mut names = HashSet::new();
-        if let Some((name, _)) = arrays.iter().find(|(name, _)| !names.insert(name)) {
-            bail!("the key '{name}' appears twice");
-        }
-        Ok(arrays)
-    };
-    read().map_err(|error: Error| error.within(path.display()))
+    named(&contents(path)?).map_err(|error| error.within(path.display()))
+}
+
+pub fn contents(path: &Path) -> Result<Vec<u8>> {
+    std::fs::read(path).map_err(|error| Error::from(error).within(path.display()))
+}
+
+/// The array in the bytes of a `.npy` file, or `None` for other bytes.
+pub fn unnamed(mut bytes: &[u8]) -> Option<Result<Array>> {
+    let size = bytes.len() as u64;
+    bytes.starts_with(npy::MAGIC).then(|| npy::read(&mut bytes, size).map(Array::from))
+}
+
+/// As [`read`], from the file's bytes.
+pub fn named(bytes: &[u8]) -> Result<Vec<(String, Array)>> {
+    ensure!(
+        !bytes.starts_with(npy::MAGIC),
+        "it is one array without a name; save it with numpy.savez(file, name=array)"
+    );
+    let arrays = if bytes.starts_with(b"PK") { read_npz(bytes)? } else { json::read_object(bytes)? };
+    let mut names = HashSet::new();
+    if let Some((name, _)) = arrays.iter().find(|(name, _)| !names.insert(name)) {
+        bail!("the key '{name}' appears twice");
+    }
+    Ok(arrays)
 }
 
 /// One JSON value: a number, bool or string, or nested lists of them.
@@ -71,16 +84,19 @@ pub fn parse(text: &str) -> Result<Array> {
     json::read_value(text)
 }
 
-/// Writes an `.npz` or `.json` file, by the extension of `path`. It appears whole or not at all.
+/// Writes an `.npz`, `.json`, `.jsonl` or `.csv` file, by the extension of `path`. It appears whole or not at all.
 pub fn write(path: &Path, tensors: &[(String, Tensor)]) -> Result<()> {
     let write = || {
         if let Some((name, tensor)) = tensors.iter().find(|(_, tensor)| tensor.handles().is_ok()) {
             bail!("'{name}' is a {}, which no file can hold", tensor.dtype());
         }
+        if table::is_for_rows(path) {
+            return files::replace(path, |file| table::TableWriter::new(file, path).add(tensors));
+        }
         match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
             Some("npz") => files::replace(path, |file| write_npz(file, tensors)),
             Some("json") => files::replace(path, |file| json::write_object(file, tensors)),
-            _ => bail!("the name of an output file must end in .npz or .json"),
+            _ => bail!("the name of an output file must end in .npz, .json, .jsonl or .csv"),
         }
     };
     write().map_err(|error| error.within(path.display()))

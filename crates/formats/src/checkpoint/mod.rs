@@ -19,6 +19,10 @@ pub use self::write::write;
 use crate::files;
 use crate::proto::{self, BundleEntryProto, BundleHeaderProto};
 
+fn missing(file: &Path) -> String {
+    format!("{}: it is missing; copy the model with all of its variables' files", file.display())
+}
+
 /// An open checkpoint.
 pub struct Checkpoint {
     prefix: PathBuf,
@@ -31,6 +35,7 @@ impl Checkpoint {
     /// Reads `prefix.index`.
     pub fn open(prefix: &Path) -> Result<Checkpoint> {
         let path = prefix.with_added_extension("index");
+        ensure!(path.exists(), "{}", missing(&path));
         let index = files::map(&path)?;
         let read = || {
             let entries = table::read(&index)?;
@@ -82,6 +87,7 @@ impl Checkpoint {
     fn stored(&mut self, key: &[u8]) -> Result<Tensor> {
         let (entry, dtype, shape) = self.entry(key)?;
         let path = self.prefix.with_added_extension(format!("data-{:05}-of-{:05}", entry.shard_id, self.shard_count));
+        ensure!(self.shards.contains_key(&entry.shard_id) || path.exists(), "{}", missing(&path));
         let shard = match self.shards.entry(entry.shard_id) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => new.insert(files::map_weights(&path)?),

@@ -14,10 +14,7 @@ pub fn versions(base: &Path) -> Result<BTreeMap<i64, PathBuf>> {
             !base.join("saved_model.pb").exists(),
             "it is a model, not a folder of versions; move its files into a folder named 1 inside it"
         );
-        let mut paths = fs::read_dir(base)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-        paths.sort();
-        let numbered = |path: PathBuf| Some((path.file_name()?.to_str()?.parse().ok()?, path));
-        Ok(paths.into_iter().filter(|path| path.is_dir()).filter_map(numbered).collect())
+        Ok(tenrace_formats::numbered_versions(base)?.into_iter().collect())
     };
     list().map_err(|error: Error| error.within(base.display()))
 }

@@ -121,6 +121,8 @@ type Rewrite = Box<dyn Fn(&mut Graph) -> Result<()>>;
 struct Work {
     steps: Vec<(String, Rewrite)>,
     page: Option<PassesPage>,
+    /// Keeps the files of an archive until its model is written back.
+    places: Vec<tenrace_formats::Located>,
 }
 
 impl Opt {
@@ -136,7 +138,7 @@ impl Opt {
             let rules = Rules::read(path, &options)?;
             steps.push((path.display().to_string(), Box::new(move |graph| rules.apply(graph))));
         }
-        let mut work = Work { steps, page: self.html.as_ref().map(|_| PassesPage::default()) };
+        let mut work = Work { steps, places: Vec::new(), page: self.html.as_ref().map(|_| PassesPage::default()) };
         let path = self.file.as_deref().filter(|&path| path != "-").unwrap_or(Path::new(STANDARD_INPUT));
         let graphs = self.optimize_file(path, &mut work);
         // The passes before a failure are worth seeing too.
@@ -163,8 +165,13 @@ impl Opt {
         } else if has_extension(path, "mlir") {
             self.optimize_text(path, &read_text(path)?, work)
         } else {
-            let graph = self.import.options().import(path)?;
-            Ok(vec![self.optimize(graph, path, work).map_err(|error| error.within(path.display()))?])
+            let place = tenrace_formats::locate(path)?;
+            let graph = self.import.options().import(&place.path)?;
+            work.places.push(place);
+            Ok(vec![
+                self.optimize(graph, &work.places[work.places.len() - 1].path.clone(), work)
+                    .map_err(|error| error.within(path.display()))?,
+            ])
         }
     }
 

@@ -1,16 +1,19 @@
 //! The arguments that commands share: which model, how to run it, and its inputs.
 
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
+use tenrace_formats::arrays::table::Table;
 use tenrace_formats::arrays::{self, Array};
-use tenrace_runtime::{Options, Session, Signature};
+use tenrace_runtime::{Options, Session, Signature, Spec};
 use tenrace_tensor::{DType, Result, Tensor};
+
+use crate::media::{self, Pixels};
 
 #[derive(Args)]
 pub struct ModelArguments {
-    /// A SavedModel folder, a GraphDef, a .mlir file or a .tflite file
+    /// A SavedModel folder or archive, a GraphDef, a .mlir file or a .tflite file
     pub model: PathBuf,
     #[command(flatten)]
     import: ImportArguments,
@@ -48,12 +51,15 @@ pub struct CallArguments {
     /// The signature to call [default: the only one, or serving_default]
     #[arg(long, value_name = "NAME")]
     signature: Option<String>,
-    /// A .npz or .json file of inputs, keyed by name
+    /// Inputs by name (.npz, .json), a table (.csv, .jsonl), or the only input (.npy, an image, .wav)
     #[arg(long, value_name = "FILE")]
     inputs: Option<PathBuf>,
-    /// One input, as JSON or, for a string input, as bare text
+    /// One input: JSON, or a .npy, image or .wav file; for a string input, bare text
     #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
     input: Vec<(String, String)>,
+    /// What black and white are, where an image is an input of floats [default: 0..1]
+    #[arg(long, value_name = "RANGE", allow_hyphen_values = true)]
+    pixels: Option<Pixels>,
     /// How many threads to use [default: one a core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZero<usize>>,
@@ -88,6 +94,7 @@ pub fn assignment(text: &str) -> Result<(String, String), &'static str> {
 }
 
 /// An input whose element type is not settled until the signature is known.
+#[derive(Clone)]
 pub enum Given {
     Array(Array),
     Text(String),
@@ -118,12 +125,34 @@ pub struct Loaded {
     pub session: Session,
     pub index: usize,
     pub given: Vec<(String, Given)>,
+    /// The table that has the other inputs.
+    pub table: Option<PathBuf>,
+}
+
+/// The file at `path`, which holds one value with no name, as the input `spec`.
+fn from_file(path: &Path, bytes: Vec<u8>, spec: &Spec, pixels: Option<Pixels>) -> Result<Given> {
+    match arrays::unnamed(&bytes) {
+        Some(array) => array.map(Given::Array).map_err(|error| error.within(path.display())),
+        None => media::tensor(path, bytes, spec, pixels).map(Given::Tensor),
+    }
 }
 
 impl CallArguments {
     pub fn load(self) -> Result<Loaded> {
-        let from_file = self.inputs.as_deref().map(arrays::read).transpose()?.unwrap_or_default();
-        let mut given: Vec<_> = from_file.into_iter().map(|(name, array)| (name, Given::Array(array))).collect();
+        let (mut given, mut table, mut unnamed) = (Vec::new(), None, None);
+        match self.inputs {
+            Some(path) if Table::is_at(&path) => table = Some(path),
+            Some(path) => match arrays::contents(&path)? {
+                bytes if bytes.starts_with(arrays::NPY_MAGIC) || media::is_media(&bytes) => {
+                    unnamed = Some((path, bytes))
+                }
+                bytes => {
+                    let named = arrays::named(&bytes).map_err(|error| error.within(path.display()))?;
+                    given.extend(named.into_iter().map(|(name, array)| (name, Given::Array(array))));
+                }
+            },
+            None => {}
+        }
         given.extend(self.input.into_iter().map(|(name, text)| (name, Given::Text(text))));
         let mut options = Options {
             threads: self.threads.map(NonZero::get),
@@ -138,8 +167,26 @@ impl CallArguments {
         options.feed(given.iter().map(|(name, _)| name));
         let session = Session::load(&self.model.model, &options)?;
         let index = session.module().find(self.signature.as_deref())?;
-        session.module().signatures()[index].check_runnable()?;
-        Ok(Loaded { session, index, given })
+        let signature = &session.module().signatures()[index];
+        signature.check_runnable()?;
+        for (name, value) in &mut given {
+            let spec = signature.inputs.iter().find(|spec| spec.name == *name && spec.dtype != Some(DType::String));
+            if let (Some(spec), Given::Text(text)) = (spec, &value)
+                && arrays::parse(text).is_err()
+                && Path::new(text).is_file()
+            {
+                *value = from_file(text.as_ref(), arrays::contents(text.as_ref())?, spec, self.pixels)?;
+            }
+        }
+        if let Some((path, bytes)) = unnamed {
+            let is_open = |spec: &&Spec| spec.default.is_none() && given.iter().all(|(name, _)| *name != spec.name);
+            let [spec] = signature.inputs.iter().filter(is_open).collect::<Vec<_>>()[..] else {
+                let path = path.display();
+                return Err(signature.misfit(format_args!("{path}: it has no name; give it as --input NAME={path}")));
+            };
+            given.push((spec.name.clone(), from_file(&path, bytes, spec, self.pixels)?));
+        }
+        Ok(Loaded { session, index, given, table })
     }
 }
 

@@ -1,28 +1,38 @@
-//! The `tenrace` command. It exits with 0 when done, 1 if the model or its input is at fault, and 2 on wrong usage.
+//! Internal to tenrace: the command, for the binary and for the Python wheel.
 
 mod arguments;
 mod bench;
+mod classes;
 mod compile;
 mod convert;
 mod devices;
 mod diff;
 mod inspect;
+mod media;
 mod opt;
 mod run;
+mod scoring;
 mod stablehlo;
 mod steps;
 mod summary;
 
 use std::io::{self, Write};
 use std::path::Path;
-use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use tenrace_tensor::{Error, Result};
 
 /// Runs TensorFlow models by compiling them to machine code.
 #[derive(Parser)]
-#[command(name = "tenrace", version)]
+#[command(
+    name = "tenrace",
+    version,
+    after_help = "Examples:
+  tenrace inspect model
+  tenrace run model --inputs table.csv --output scores.csv
+  tenrace run model.tar.gz --inputs photo.jpg --top 5 --labels labels.txt
+  tenrace serve --model_base_path=/models/iris --rest_api_port=8501"
+)]
 enum Command {
     /// Call a model and print or save its outputs
     Run(run::Run),
@@ -40,6 +50,8 @@ enum Command {
     Diff(diff::Diff),
     /// Run compiler passes over a model or MLIR text, as tf-opt does
     Opt(opt::Opt),
+    /// Print a script that completes commands and flags, as in: source <(tenrace completions bash)
+    Completions { shell: clap_complete::Shell },
     /// Serve models over gRPC and REST, with TensorFlow Serving's flags
     #[command(disable_help_flag = true)]
     Serve {
@@ -62,8 +74,9 @@ fn write_text(path: &Path, text: &str) -> Result<()> {
     tenrace_formats::replace(path, |file| Ok(file.write_all(text.as_bytes())?)).map_err(|e| e.within(path.display()))
 }
 
-fn main() -> ExitCode {
-    let report = match Command::parse_from(opt::respell(std::env::args_os().collect())) {
+/// Gives the exit status: 0 when done, and 1 if the model or its input is at fault. Wrong usage ends the process with 2.
+pub fn main(words: Vec<std::ffi::OsString>) -> u8 {
+    let report = match Command::parse_from(opt::respell(words)) {
         Command::Run(command) => command.execute(),
         Command::Inspect(command) => command.execute(),
         Command::Bench(command) => command.execute(),
@@ -72,14 +85,19 @@ fn main() -> ExitCode {
         Command::Devices(command) => command.execute(),
         Command::Diff(command) => command.execute(),
         Command::Opt(command) => command.execute(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "tenrace", &mut script);
+            Ok(vec![String::from_utf8_lossy(&script).into_owned()])
+        }
         Command::Serve { flags } => tenrace_serve::serve(&flags).map(|()| Vec::new()),
     };
     match report.and_then(print) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(()) => 0,
         Err(error) => {
             // With standard error closed, the exit status is all that can be said.
             let _ = writeln!(io::stderr(), "error: {error}");
-            ExitCode::FAILURE
+            1
         }
     }
 }

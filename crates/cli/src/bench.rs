@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use tenrace_runtime::{Interrupt, Session, Spec, StepTime};
-use tenrace_tensor::{DType, Error, Result, Tensor, bail, bf16, f16};
+use tenrace_tensor::{DType, Error, Result, Tensor, bail, bf16, ensure, f16};
 
 use crate::arguments::{CallArguments, Given, Loaded, arrange, assignment};
 
@@ -44,7 +44,8 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
 impl Bench {
     pub fn execute(self) -> Result<Vec<String>> {
         let start = Instant::now();
-        let Loaded { session, index, mut given } = self.call.load()?;
+        let Loaded { session, index, mut given, table } = self.call.load()?;
+        ensure!(table.is_none(), "a table is for `tenrace run`; give one batch as .npz or .json, or give --shape");
         let loading = start.elapsed();
         let signature = &session.module().signatures()[index];
         let is_given = |name: &String| given.iter().any(|(other, _)| other == name);

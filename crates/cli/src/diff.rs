@@ -31,10 +31,11 @@ pub struct Diff {
 impl Diff {
     pub fn execute(self) -> Result<Vec<String>> {
         let load = |path: &Path, options: Options| Runner::new(options.import(path)?, path, &options);
-        let reference = load(&self.reference.model, self.reference.options())?;
+        let places = [tenrace_formats::locate(&self.reference.model)?, tenrace_formats::locate(&self.other)?];
+        let reference = load(&places[0].path, self.reference.options())?;
         // The tags and tensor names of a graph mean nothing to the file that it was converted to.
-        let is_lite = self.other.extension().is_some_and(|extension| extension == "tflite");
-        let other = load(&self.other, if is_lite { Options::default() } else { self.reference.options() })?;
+        let is_lite = places[1].path.extension().is_some_and(|extension| extension == "tflite");
+        let other = load(&places[1].path, if is_lite { Options::default() } else { self.reference.options() })?;
         let trials = match &self.inputs {
             Some(file) => read_trials(&reference, file, None)?,
             None => trials_for(&reference).map_err(|error| error.within("give inputs with --inputs"))?,

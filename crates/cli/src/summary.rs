@@ -15,7 +15,7 @@ pub fn lines(outputs: &[(String, Tensor)]) -> Result<Vec<String>> {
 }
 
 /// About six significant digits.
-fn real(value: f64) -> String {
+pub fn real(value: f64) -> String {
     if value != 0.0 && !(1e-4..1e7).contains(&value.abs()) {
         return format!("{value:.4e}");
     }

@@ -77,7 +77,8 @@ const WORST_LAYERS: usize = 5;
 
 impl Convert {
     pub fn execute(self) -> Result<Vec<String>> {
-        let (path, options) = (&self.model.model, Options { fast_math: self.fast_math, ..self.model.options() });
+        let place = tenrace_formats::locate(&self.model.model)?;
+        let (path, options) = (&place.path, Options { fast_math: self.fast_math, ..self.model.options() });
         let quantize = self.quantize()?;
         if self.output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("mlir")) {
             ensure!(quantize.is_none() && !self.allow_flex, "--quantize and --allow-flex are for a .tflite file");

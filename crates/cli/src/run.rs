@@ -1,0 +1,92 @@
+//! `tenrace run`
+
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use clap::Args;
+use tenrace_formats::arrays;
+use tenrace_formats::arrays::table::{TableWriter, is_for_rows};
+use tenrace_runtime::Interrupt;
+use tenrace_runtime::batching::rows;
+use tenrace_tensor::{Result, Tensor, ensure};
+
+use crate::arguments::{CallArguments, Loaded, arrange};
+use crate::scoring::Scoring;
+use crate::{classes, steps, summary};
+
+#[derive(Args)]
+#[command(after_help = "Examples:
+  tenrace run examples/iris --input 'flowers=[[5.1, 3.5, 1.4, 0.2]]'
+  tenrace run examples/iris --inputs flowers.csv --output species.csv
+  tenrace run model.tar.gz --inputs photo.jpg --top 5 --labels labels.txt
+  tenrace run frozen.pb --inputs in.npz --fetch logits:0 --output out.npz")]
+pub struct Run {
+    #[command(flatten)]
+    call: CallArguments,
+    /// A .npz, .json, .jsonl or .csv file for the outputs [default: print a summary]
+    #[arg(long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Call the model once for each index of the inputs' first axis, and stack the outputs
+    #[arg(long)]
+    steps: bool,
+    /// How many rows of a table go into one call
+    #[arg(long, value_name = "ROWS", default_value = "256")]
+    batch_size: NonZero<usize>,
+    /// Print the classes with the highest scores [default: 5 with --labels]
+    #[arg(long, value_name = "K", conflicts_with = "output")]
+    top: Option<NonZero<usize>>,
+    /// The names of the classes, a line each
+    #[arg(long, value_name = "FILE", conflicts_with = "output")]
+    labels: Option<PathBuf>,
+    /// End a call that takes longer than this
+    #[arg(long, value_name = "SECONDS", value_parser = duration)]
+    timeout: Option<Duration>,
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.ok_or("it is not a number of seconds, such as 0.5")
+}
+
+impl Run {
+    pub fn execute(self) -> Result<Vec<String>> {
+        let Loaded { session, index, given, table } = self.call.load()?;
+        let signature = &session.module().signatures()[index];
+        let call = |inputs| {
+            let deadline = self.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+            session.call(index, inputs, &Interrupt { deadline, cancelled: None })
+        };
+        let named =
+            |outputs: Vec<Tensor>| Vec::from_iter(signature.outputs.iter().map(|spec| spec.name.clone()).zip(outputs));
+        let outputs = match &table {
+            None if self.steps => steps::run(signature, &arrange(signature, given)?, call)?,
+            None => call(arrange(signature, given)?)?,
+            Some(path) => {
+                ensure!(!self.steps, "--steps is not for a table; --batch-size 1 makes a call for each row");
+                let scoring = Scoring { signature, path, fixed: given, batch_size: self.batch_size.get() };
+                if let Some(file) = self.output.as_ref().filter(|file| is_for_rows(file)) {
+                    let written = tenrace_formats::replace(file, |out| {
+                        let mut writer = TableWriter::new(out, file);
+                        scoring.run(call, &mut |outputs| writer.add(&named(outputs)))
+                    });
+                    return written
+                        .map(|()| Vec::new())
+                        .map_err(|error| error.within(format_args!("{} is not written", file.display())));
+                }
+                let mut batches = Vec::new();
+                scoring.run(call, &mut |outputs| {
+                    batches.push(outputs);
+                    Ok(())
+                })?;
+                let column = |place: usize| rows::join_whole(batches.iter().map(|outputs| &outputs[place]));
+                (0..signature.outputs.len()).map(column).collect::<Result<_>>()?
+            }
+        };
+        match (&self.output, self.top, &self.labels) {
+            (Some(file), ..) => arrays::write(file, &named(outputs)).map(|()| Vec::new()),
+            (None, None, None) => summary::lines(&named(outputs)),
+            (None, top, labels) => classes::lines(&named(outputs), top.map_or(5, NonZero::get), labels.as_deref()),
+        }
+    }
+}

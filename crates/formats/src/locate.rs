@@ -1,0 +1,92 @@
+//! From the path that a user gives to the model that it stands for, or to what to do about a near miss.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+use tenrace_tensor::{Error, Result, bail};
+
+use crate::saved_model::{self, meta_graph};
+use crate::unpack;
+
+const KERAS: &str = "it is a Keras file, which holds no graph; load it in Keras, and call model.export('folder')";
+const CHECKPOINT: &str = "it is a checkpoint, which holds weights but no graph; restore it in the program that made \
+                          it, and call tf.saved_model.save";
+const ONNX: &str = "it is an ONNX model; use the TensorFlow model that it came from, or convert it to a SavedModel";
+/// How many folders, each alone in its parent, may lie around a model in an archive.
+const MOST_WRAPPERS: usize = 8;
+
+/// Where a model is. If it came from an archive, it is there for as long as this lives.
+pub struct Located {
+    pub path: PathBuf,
+    _unpacked: Option<TempDir>,
+}
+
+/// The children of `folder` whose names are numbers, in order.
+pub fn numbered_versions(folder: &Path) -> Result<Vec<(i64, PathBuf)>> {
+    let numbered = |path: PathBuf| Some((path.file_name()?.to_str()?.parse().ok()?, path));
+    let mut versions = Vec::from_iter(children(folder)?.into_iter().filter(|path| path.is_dir()).filter_map(numbered));
+    versions.sort();
+    Ok(versions)
+}
+
+/// Without what systems add by themselves, such as `.DS_Store` and `__MACOSX`.
+fn children(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    paths.retain(|path| path.file_name().is_some_and(|name| name != "__MACOSX" && name.as_encoded_bytes()[0] != b'.'));
+    Ok(paths)
+}
+
+fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension().is_some_and(|own| extensions.iter().any(|other| own.eq_ignore_ascii_case(other)))
+}
+
+/// Looks into an archive, and takes the newest of a folder of numbered versions.
+pub fn locate(path: &Path) -> Result<Located> {
+    let find = || {
+        let mut start = Vec::new();
+        if path.is_file() {
+            File::open(path)?.take(unpack::HEAD_BYTES).read_to_end(&mut start)?;
+        }
+        let Some(folder) = unpack::if_archive(path, &start)? else {
+            return Ok(Located { path: look_at(path, &start)?, _unpacked: None });
+        };
+        let mut inner = folder.path().to_owned();
+        for _ in 0..MOST_WRAPPERS {
+            let Some([only]) = children(&inner).ok().and_then(|all| <[_; 1]>::try_from(all).ok()) else { break };
+            inner = only;
+        }
+        Ok(Located { path: look_at(&inner, &[])?, _unpacked: Some(folder) })
+    };
+    find().map_err(|error: Error| error.within(path.display()))
+}
+
+/// `start` holds the first bytes of a file.
+fn look_at(path: &Path, start: &[u8]) -> Result<PathBuf> {
+    if saved_model::find(path).is_some() || meta_graph::find(path)?.is_some() {
+        return Ok(path.to_owned());
+    }
+    if path.is_dir() {
+        if let Some((_, newest)) = numbered_versions(path)?.pop() {
+            return Ok(newest);
+        }
+        let files = children(path)?;
+        let has = |extensions: &[&str]| files.iter().any(|file| has_extension(file, extensions));
+        match files.iter().filter(|file| has_extension(file, &["tflite"])).collect::<Vec<_>>()[..] {
+            [only] => return Ok(only.clone()),
+            _ if has(&["h5", "keras"]) => bail!("{KERAS}"),
+            _ if has(&["index"]) && !has(&["meta"]) => bail!("{CHECKPOINT}"),
+            _ => return Ok(path.to_owned()),
+        }
+    }
+    let is_shard = path.extension().is_some_and(|extension| extension.as_encoded_bytes().starts_with(b"data-"));
+    let is_prefix = !path.exists() && path.with_added_extension("index").exists();
+    match start {
+        [0x89, b'H', b'D', b'F', ..] => bail!("{KERAS}"),
+        [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => bail!("it is an array, not a model; give it with --inputs"),
+        _ if has_extension(path, &["onnx"]) && path.exists() => bail!("{ONNX}"),
+        _ if is_prefix || (path.exists() && (is_shard || has_extension(path, &["index"]))) => bail!("{CHECKPOINT}"),
+        _ => Ok(path.to_owned()),
+    }
+}

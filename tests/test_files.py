@@ -1,0 +1,205 @@
+"""Models and inputs as people really have them. Each form gives the clean file's result, or a message with the cause."""
+
+import csv
+import io
+import json
+import shutil
+import struct
+import subprocess
+import sys
+import tarfile
+import wave
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+MODEL = Path(__file__).resolve().parent / "models/files.mlir"
+FLOWERS = [[5.1, 3.5, 1.4, 0.2], [6.7, 3.0, 5.2, 2.3]]
+ONE = f"--input=flowers={FLOWERS}"
+
+
+@pytest.fixture
+def run(tenrace, tmp_path):
+    def command(*words, status=0):
+        done = subprocess.run([tenrace, "run", *map(str, words)], capture_output=True, text=True, cwd=tmp_path)
+        assert done.returncode == status, done.stderr
+        return done.stderr if status else done.stdout
+
+    return command
+
+
+@pytest.fixture
+def outputs(run, tmp_path):
+    """The outputs of one of MODEL's signatures for a file of inputs, or the error."""
+
+    def call(signature, name, contents, *flags, status=0):
+        (tmp_path / name).write_bytes(contents.encode() if isinstance(contents, str) else contents)
+        error = run(MODEL, "--signature", signature, "--inputs", name, "--output=out.json", *flags, status=status)
+        assert (tmp_path / "out.json").exists() != bool(status)
+        return error if status else list(json.loads((tmp_path / "out.json").read_text()).values())
+
+    return call
+
+
+@pytest.mark.parametrize("form", ["zip", "gztar", "tar"])
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_an_archive_runs_as_its_folder(run, iris, tmp_path, form, wrapped):
+    place = (iris.parent, iris.name) if wrapped else (iris, ".")
+    assert run(shutil.make_archive(tmp_path / "modèle 1", form, *place), ONE) == run(iris, ONE)
+
+
+def test_versions_links_and_the_graph_itself(run, iris, tmp_path):
+    (tmp_path / "versions/9").mkdir(parents=True)
+    (tmp_path / "versions/10").symlink_to(iris)
+    for model in "versions", iris / "saved_model.pb":
+        assert run(model, ONE) == run(iris, ONE)
+
+
+@pytest.mark.parametrize("name, kind", [("../out", tarfile.REGTYPE), ("a/../../out", tarfile.REGTYPE), ("link", b"2")])
+def test_no_member_leaves_its_archive(run, tmp_path, name, kind):
+    with tarfile.open(tmp_path / "model.tar.gz", "w:gz") as archive:
+        member = tarfile.TarInfo(name)
+        member.type, member.linkname = kind, ".."
+        archive.addfile(member, io.BytesIO())
+    assert f'its member "{name}"' in run("model.tar.gz", status=1)
+
+
+def test_near_misses_get_the_remedy(run, iris, tmp_path):
+    with zipfile.ZipFile(tmp_path / "m.keras", "w") as archive:
+        archive.writestr("config.json", "{}")
+        archive.writestr("model.weights.h5", "")
+    (tmp_path / "m.h5").write_bytes(b"\x89HDF\r\n\x1a\n")
+    (tmp_path / "m.onnx").write_bytes(b"\x08\x07")
+    for copy in "pointer", "partial":
+        shutil.copytree(iris, tmp_path / copy)
+    shard = "variables/variables.data-00000-of-00001"
+    (tmp_path / "pointer" / shard).write_text("version https://git-lfs\noid sha256:00\nsize 1\n")
+    (tmp_path / "partial" / shard).unlink()
+    for model, remedy in [
+        ("m.keras", "model.export"),
+        ("m.h5", "model.export"),
+        ("m.onnx", "convert it to a SavedModel"),
+        (iris / "variables", "tf.saved_model.save"),
+        (iris / "variables/variables", "tf.saved_model.save"),
+        ("pointer", "git lfs pull"),
+        ("partial", "copy the model with all"),
+    ]:
+        assert remedy in run(model, ONE, status=1)
+
+
+def test_an_array_with_no_name_is_the_only_input(run, iris, tmp_path):
+    np.save(tmp_path / "x.npy", np.asfortranarray(np.array(FLOWERS, ">f8")))
+    assert run(iris, "--inputs=x.npy") == run(iris, "--input=flowers=x.npy") == run(iris, ONE)
+    assert "--input NAME=x.npy" in run(MODEL, "--signature=people", "--inputs=x.npy", status=1)
+    np.save(tmp_path / "x.npy", np.array([None]))
+    assert "pickled" in run(iris, "--inputs=x.npy", status=1)
+
+
+PEOPLE = [["Zoë", "a;b, c"], [1.5, -2.25], [[1, 2], [3, 4]]]
+
+
+@pytest.mark.parametrize(
+    "name, text",
+    [
+        ("t.csv", 'name,size,pair_0,pair_1\nZoë,1.5,1,2\n"a;b, c",-2.25,3,4\n'),
+        (
+            "t.CSV",
+            '\ufeffPeople\r\n,,,\r\n SIZE ,Note,Name,Pair\r\n1.5,,Zoë,"[1,2]"\r\n,,,\r\n-2.25,x,"a;b, c","[3,4]"',
+        ),
+        ("t.csv", 'sep=;\rname;size;pair[1];pair[2];\rZoë;1,5;1;2,0;\r\r"a;b, c";-2,25;3;4;\r'),
+        ("t.tsv", "name\tsize\tpair.0\tpair.1\nZoë\t1.5\t1\t2\na;b, c\t-225e-2\t3\t4\n".encode("utf-16")),
+        (
+            "t.jsonl",
+            '{"name":"Zoë","size":1.5,"pair":[1,2],"x":null}\r\n\r\n{"Size":-2.25,"name":"a;b, c","pair":[3,4]}',
+        ),
+        ("t.json", '{"name":"Zoë","size":1.5,"pair":[1,2]}\n{"size":-2.25,"name":"a;b, c","pair":[3,4]}\n'),
+        ("t.json", '\ufeff[\n{"name":"Zoë","size":1.5,"pair":[1,2]},\n{"size":-2.25,"name":"a;b, c","pair":[3,4]}\n]'),
+    ],
+)
+def test_every_form_of_a_table_gives_the_same_rows(outputs, name, text):
+    assert outputs("people", name, text) == outputs("people", name, text, "--batch-size=1") == PEOPLE
+
+
+@pytest.mark.parametrize(
+    "text, cause",
+    [
+        ('name,size,pair\nx,"1,234",[]', "row 2: 'size': the comma in '1,234' could mark decimals or thousands"),
+        ("name;size;pair_0;pair_1\nx;1,5;1;2\nx;1.234;1;2", "row 3: 'size': '1.234' has another decimal mark"),
+        ("name,size,pair_0,pair_1\nx,,1,2", "write NaN"),
+        ("name,size,pair_0,pair_1\nx,y,1,1,2", "it has 5 cells"),
+        ("name,size,pair_0,pair_1\nx,1,1", "the row ends"),
+        ("name,size,pair_0,pair_1\nx,1,1,2.5", "cannot hold the value 2.5"),
+        ("name,size,size,pair\nx,1,1,2", "'size' is there twice"),
+        ("name,weight\nx,1", "no row names a column for each of 'name', 'size', 'pair'"),
+        ("name,size,pair\n", "it has no rows"),
+        ("name,size,pair_0,pair_1\nZoë,1,1,2".encode("cp1252"), "save it as CSV UTF-8"),
+    ],
+)
+def test_a_doubtful_table_is_refused_with_the_cause(outputs, text, cause):
+    assert cause in outputs("people", "t.csv", text, status=1)
+
+
+@pytest.mark.parametrize("head", ["", "a,b,c,d\n", "Irises,,,\n\nsepal length,sepal width,petal length,petal width\n"])
+def test_a_lone_input_takes_the_columns_in_order(run, iris, tmp_path, head):
+    (tmp_path / "t.csv").write_text(head + "\n".join(",".join(map(str, row)) for row in FLOWERS))
+    assert run(iris, "--inputs=t.csv") == run(iris, ONE)
+
+
+def test_a_large_table_is_written_row_for_row_and_text_stays_text(run, tmp_path):
+    rows = [[f"=A{n}" if n % 2 else 'say "hi"\n', str(float(-n)), str(n), "7"] for n in range(1, 1001)]
+    with open(tmp_path / "t.csv", "w", newline="") as file:
+        csv.writer(file).writerows([["name", "size", "pair_0", "pair_1"], *rows])
+    for name in "out.csv", "out.jsonl", "out.npz":
+        run(MODEL, "--signature=people", "--inputs=t.csv", "--output", name)
+    with open(tmp_path / "out.csv", newline="") as file:
+        header, *written = csv.reader(file)
+    assert header == ["output_0", "output_1", "output_2_0", "output_2_1"]
+    assert written == [[name.replace("=", "'="), *rest] for name, *rest in rows]
+    last = json.loads((tmp_path / "out.jsonl").read_text().splitlines()[-1])
+    assert last == {"output_0": 'say "hi"\n', "output_1": -1000, "output_2": [1000, 7]}
+    assert np.load(tmp_path / "out.npz")["output_2"][:, 0].tolist() == list(range(1, 1001))
+
+
+def png(rows):
+    def chunk(kind, data):
+        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+    head = chunk(b"IHDR", struct.pack(">IIBBBBB", len(rows[0]), len(rows), 8, 0, 0, 0, 0))
+    pixels = chunk(b"IDAT", zlib.compress(b"".join(bytes([0, *row]) for row in rows)))
+    return b"\x89PNG\r\n\x1a\n" + head + pixels + chunk(b"IEND", b"")
+
+
+def test_an_image_is_scaled_and_resized_to_its_input(outputs):
+    assert outputs("image", "a.png", png([[0, 255]])) == [[[[[0], [1]]]]]
+    assert outputs("image", "a.png", png([[0, 255]]), "--pixels", "-1..1") == [[[[[-1], [1]]]]]
+    assert outputs("image", "a.png", png([[0, 10, 20, 30], [2, 12, 22, 32]]), "--pixels=0..255") == [[[[[6], [26]]]]]
+
+
+def test_a_wav_file_is_its_samples(outputs):
+    file = io.BytesIO()
+    with wave.open(file, "wb") as sound:
+        sound.setparams((1, 2, 8000, 0, "NONE", ""))
+        sound.writeframes(np.int16([0, 16384, -32768]).tobytes())
+    assert outputs("sound", "a.wav", file.getvalue()) == [[0, 0.5, -1]]
+
+
+def test_the_best_classes_have_their_labels(run, tmp_path):
+    words = MODEL, "--signature=sound", "--input=samples=[0.1, 0.7, 0.2]", "--labels=labels.txt", "--top=2"
+    (tmp_path / "labels.txt").write_text("\ufeffcat\r\ndog\r\nred fox\r\n\r\n")
+    assert [line.split(None, 2) for line in run(*words).splitlines()[1:]] == [
+        ["0.7", "1", "dog"],
+        ["0.2", "2", "red fox"],
+    ]
+    (tmp_path / "labels.txt").write_text("cat\ndog\n")
+    assert "it has 2 labels" in run(*words, status=1)
+
+
+def test_the_wheel_carries_the_command_and_the_command_completes(run, iris, tmp_path):
+    command = Path(sys.executable).with_name("tenrace")
+    done = subprocess.run([command, "run", iris, ONE], capture_output=True, text=True, cwd=tmp_path)
+    assert done.stdout == run(iris, ONE)
+    assert subprocess.run([command, "run", "nothing"], capture_output=True).returncode == 1
+    assert "--batch-size" in subprocess.check_output([command, "completions", "bash"], text=True)
