@@ -28,7 +28,9 @@ Arrays = dict[str, np.ndarray]
 
 
 def run(*command: object, stdin: bytes = b"", timeout: float = 1800) -> subprocess.CompletedProcess[bytes]:
-    done = subprocess.run([str(word) for word in command], input=stdin, capture_output=True, timeout=timeout)
+    done = subprocess.run(
+        [str(word) for word in command], input=stdin, check=False, capture_output=True, timeout=timeout
+    )
     if done.returncode:
         raise RuntimeError(f"{command[0]} exited with {done.returncode}: {done.stderr.decode(errors='replace')}")
     return done
@@ -45,11 +47,11 @@ class Program:
     def __init__(self, tenrace: str, model: Path, target: str, folder: Path, flags: Sequence[str] = ()) -> None:
         library, self.path, self.target = folder / "libmodel.a", folder / "program", target
         report = run(tenrace, "compile", model, "--target", target, "-o", library, *flags).stdout.decode()
-        self.sizes = {label: int(size) for label, size in re.findall(r"^(\w+) +(\d+) bytes$", report, re.M)}
+        self.sizes = {label: int(size) for label, size in re.findall(r"^(\w+) +(\d+) bytes$", report, re.MULTILINE)}
         self.inputs, self.outputs = (
             {
                 name: np.zeros(json.loads(shape), dtype)
-                for name, dtype, shape in re.findall(rf"^{side} +(.*): (\w+)(\[.*\])$", report, re.M)
+                for name, dtype, shape in re.findall(rf"^{side} +(.*): (\w+)(\[.*\])$", report, re.MULTILINE)
             }
             for side in ("input", "output")
         )
@@ -101,7 +103,7 @@ def fault(program: Program, case: Path, threads: int) -> str | None:
 def jit_time(tenrace: str, case: Path, threads: int, seconds: float) -> float:
     command = [tenrace, "bench", model_of(case), "--inputs", case / "inputs.npz"]
     report = run(*command, "--threads", threads, "--seconds", seconds).stdout.decode()
-    [(number, unit)] = re.findall(r"^p50 +([\d.]+)(\w+)$", report, re.M)
+    [(number, unit)] = re.findall(r"^p50 +([\d.]+)(\w+)$", report, re.MULTILINE)
     return float(number) * SECONDS[unit]
 
 

@@ -36,15 +36,17 @@ class Exported:
     def __init__(self, tenrace: str, model: Path, folder: Path, flags: Sequence[str]) -> None:
         text, beside = folder / "model.stablehlo.mlir", folder / "model.stablehlo.npz"
         beside.unlink(missing_ok=True)
-        done = subprocess.run([tenrace, "convert", model, "-o", text, *flags], capture_output=True, text=True)
+        done = subprocess.run(
+            [tenrace, "convert", model, "-o", text, *flags], check=False, capture_output=True, text=True
+        )
         if done.returncode:
             raise Refused(done.stderr) if done.returncode == 1 else RuntimeError(done.stderr)
         self.inputs, self.outputs, variables = (
-            dict(re.findall(rf"^{role} +(.*): (\w+)\[.*\]$", done.stdout, re.M))
+            dict(re.findall(rf"^{role} +(.*): (\w+)\[.*\]$", done.stdout, re.MULTILINE))
             for role in ("input", "output", "variable")
         )
-        self.messages = dict(re.findall(r"^status +(\d+): (.*)$", done.stdout, re.M))
-        replicas = int([*re.findall(r"^replicas (\d+)$", done.stdout, re.M), 1][0])
+        self.messages = dict(re.findall(r"^status +(\d+): (.*)$", done.stdout, re.MULTILINE))
+        replicas = int([*re.findall(r"^replicas (\d+)$", done.stdout, re.MULTILINE), 1][0])
         held = list(arrays(beside).values()) if beside.exists() else []
         self.variables, self.weights = held[: len(variables)], held[len(variables) :]
         self.devices = get_backend().devices()[:replicas]

@@ -21,7 +21,9 @@ X = np.float32([1, -2, 3])
 @pytest.fixture
 def command(tenrace):
     def run(*words, status=0, **options):
-        done = subprocess.run([tenrace, *map(str, words)], capture_output=True, text=True, timeout=120, **options)
+        done = subprocess.run(
+            [tenrace, *map(str, words)], check=False, capture_output=True, text=True, timeout=120, **options
+        )
         assert done.returncode == status, done.stderr
         return done.stderr if status else done.stdout
 

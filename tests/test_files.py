@@ -24,7 +24,9 @@ ONE = f"--input=flowers={FLOWERS}"
 @pytest.fixture
 def run(tenrace, tmp_path):
     def command(*words, status=0):
-        done = subprocess.run([tenrace, "run", *map(str, words)], capture_output=True, text=True, cwd=tmp_path)
+        done = subprocess.run(
+            [tenrace, "run", *map(str, words)], check=False, capture_output=True, text=True, cwd=tmp_path
+        )
         assert done.returncode == status, done.stderr
         return done.stderr if status else done.stdout
 
@@ -199,7 +201,7 @@ def test_the_best_classes_have_their_labels(run, tmp_path):
 
 def test_the_wheel_carries_the_command_and_the_command_completes(run, iris, tmp_path):
     command = Path(sys.executable).with_name("tenrace")
-    done = subprocess.run([command, "run", iris, ONE], capture_output=True, text=True, cwd=tmp_path)
+    done = subprocess.run([command, "run", iris, ONE], check=False, capture_output=True, text=True, cwd=tmp_path)
     assert done.stdout == run(iris, ONE)
-    assert subprocess.run([command, "run", "nothing"], capture_output=True).returncode == 1
+    assert subprocess.run([command, "run", "nothing"], check=False, capture_output=True).returncode == 1
     assert "--batch-size" in subprocess.check_output([command, "completions", "bash"], text=True)

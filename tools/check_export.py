@@ -38,7 +38,7 @@ def check(case: Path, passes: list[str], folder: str) -> None:
         model, written = case / "model.pb", f"{folder}/model.pb"
         flags += [f"--feed={name}" for name in inputs]
     command = [os.environ.get("TENRACE", "target/release/tenrace"), "opt", str(model), *flags, *passes, "-o", written]
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = subprocess.run(command, check=False, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     for name, got in answers(written, inputs, list(expected), about.get("signature")).items():
         want = expected[name]
@@ -61,7 +61,7 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as folder:
             try:
                 check(case, arguments.passes.split(), folder)
-            except Exception as error:
+            except Exception as error:  # noqa: BLE001, since TensorFlow raises every kind
                 failures += 1
                 print(f"{case}: {' '.join(str(error).split())[:400]}", flush=True)
     print(f"{len(arguments.cases) - failures}/{len(arguments.cases)} give the same answers in TensorFlow")

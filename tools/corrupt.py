@@ -56,7 +56,7 @@ def trial(case: Path, seed: int, options: argparse.Namespace) -> str:
         # A damaged loop may be endless, and that is the model's doing.
         command = [options.tenrace, "run", model, *flags, "--threads=1", "--timeout=5", "--output", f"{folder}/out.npz"]
         try:
-            done = subprocess.run(command, capture_output=True, timeout=options.seconds)
+            done = subprocess.run(command, check=False, capture_output=True, timeout=options.seconds)
             verdict, message = {0: "answer", 1: "error"}.get(done.returncode, "crash"), done.stderr[:300]
         except subprocess.TimeoutExpired:
             verdict, message = "hang", b""
