@@ -7,7 +7,7 @@
 
 #![allow(unsafe_code)]
 
-use std::cell::UnsafeCell;
+use std::cell::{Cell, UnsafeCell};
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
@@ -23,6 +23,8 @@ const OPEN: u64 = 1 << 30;
 const QUIT: u64 = 1 << 31;
 const INSIDE: u64 = OPEN - 1;
 const JOB_SHIFT: u32 = 32;
+
+thread_local!(static ALONE: Cell<bool> = const { Cell::new(false) });
 
 type Work<'a> = dyn Fn(usize, Range<usize>) + Sync + 'a;
 
@@ -91,6 +93,18 @@ impl Pool {
         }
     }
 
+    /// Does `work`, with every job that it starts on this thread alone.
+    pub fn without_workers<T>(work: impl FnOnce() -> T) -> T {
+        struct Restore(bool);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                ALONE.set(self.0);
+            }
+        }
+        let _restore = Restore(ALONE.replace(true));
+        work()
+    }
+
     pub fn threads(&self) -> usize {
         self.shared.claimed.len()
     }
@@ -106,7 +120,7 @@ impl Pool {
         if tasks == 0 {
             return;
         }
-        if tasks == 1 || self.threads() == 1 || self.busy.swap(true, Acquire) {
+        if tasks == 1 || self.threads() == 1 || ALONE.get() || self.busy.swap(true, Acquire) {
             return work(0, 0..tasks);
         }
         self.started.call_once(|| self.start_workers());
@@ -285,6 +299,13 @@ mod tests {
             }
         }
         assert_each_task_runs_once(&pool, 100);
+    }
+
+    #[test]
+    fn a_caller_can_do_without_workers() {
+        let pool = Pool::new(2);
+        Pool::without_workers(|| pool.run(8, &|thread, range| assert_eq!((thread, range), (0, 0..8))));
+        assert!(!pool.started.is_completed() && !ALONE.get());
     }
 
     #[test]

@@ -11,6 +11,7 @@ mod inference;
 mod metrics;
 mod models;
 mod net;
+mod pace;
 mod proto;
 mod rest;
 mod server;

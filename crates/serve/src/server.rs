@@ -1,11 +1,11 @@
 //! What all requests share, and the way of one from its inputs to its outputs.
 
 use std::sync::{Arc, mpsc};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tenrace_runtime::Interrupt;
 use tenrace_runtime::Pool;
-use tenrace_runtime::batching::{Outcome, Parameters, Scheduler, Task};
+use tenrace_runtime::batching::{Outcome, Parameters, Queue, Scheduler, Task, Ticket};
 use tenrace_tensor::{Error, ErrorKind, Result, Tensor, ensure};
 use tokio::sync::oneshot;
 use tonic::{Code, Status};
@@ -116,29 +116,45 @@ impl Server {
         if self.flags.running.replicas == 1 {
             endpoint.signature().check_inputs(&inputs).map_err(status)?;
         }
-        let mut lease = self.budget.lease();
-        lease.grow(size_of_tensors(&inputs))?;
-        let series = &endpoint.series;
-        series.parse.observe(visit.start.elapsed().as_secs_f64());
-        let (sender, receiver) = oneshot::channel();
-        let done = Box::new(move |outcome| _ = sender.send(outcome));
-        let task = Task { batched: inputs.len(), inputs, work: endpoint.work.clone(), done };
-        let (_ticket, _cancel) = match &endpoint.waiters {
-            None => (Some(self.scheduler.submit(&endpoint.queue, task).map_err(status)?), None),
-            Some(waiters) => (None, Some(on_own_thread(task, waiters)?)),
-        };
-        let outcome = match visit.deadline {
-            None => receiver.await,
-            Some(deadline) => (tokio::time::timeout_at(deadline.into(), receiver).await)
-                .map_err(|_| Status::deadline_exceeded("the request passed its deadline"))?,
-        };
+        let (series, start) = (&endpoint.series, Instant::now());
+        series.parse.observe((start - visit.start).as_secs_f64());
+        let is_plain = matches!(*endpoint.queue, Queue::Single(_)) && endpoint.waiters.is_none();
         let Outcome { result, waited, computed, batch_rows } =
-            outcome.map_err(|_| Status::internal("the call failed"))?;
+            match is_plain.then(|| endpoint.paced.try_in_place(&inputs)).flatten() {
+                Some(result) => Outcome { result, waited: Duration::ZERO, computed: start.elapsed(), batch_rows: None },
+                None => self.queued(endpoint, inputs, visit.deadline).await?,
+            };
         series.queue.observe(waited.as_secs_f64());
         series.compute.observe(computed.as_secs_f64());
         batch_rows.inspect(|&rows| series.batch_rows.observe(rows as f64));
         self.metrics.call(&endpoint.spec.name, visit.api, computed);
         result.map_err(status)
+    }
+
+    async fn queued(
+        &self,
+        endpoint: &Endpoint,
+        inputs: Vec<Tensor>,
+        deadline: Option<Instant>,
+    ) -> Result<Outcome, Status> {
+        let mut lease = self.budget.lease();
+        lease.grow(size_of_tensors(&inputs))?;
+        let (sender, receiver) = oneshot::channel();
+        let done = Box::new(move |outcome| _ = sender.send(outcome));
+        let task = Task { batched: inputs.len(), inputs, work: endpoint.work.clone(), done };
+        let (mut ticket, _cancel) = match &endpoint.waiters {
+            None => (Some(self.scheduler.add(&endpoint.queue, task).map_err(status)?), None),
+            Some(waiters) => (None, Some(on_own_thread(task, waiters)?)),
+        };
+        // The requests that came with this one go first, so that one waking serves them all.
+        tokio::task::yield_now().await;
+        ticket.iter_mut().for_each(Ticket::start);
+        let outcome = match deadline {
+            None => receiver.await,
+            Some(deadline) => (tokio::time::timeout_at(deadline.into(), receiver).await)
+                .map_err(|_| Status::deadline_exceeded("the request passed its deadline"))?,
+        };
+        outcome.map_err(|_| Status::internal("the call failed"))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use tenrace_core::Interrupt;
@@ -41,6 +41,8 @@ struct State {
     /// For each batch under way, the flag that ends it, and those of its calls.
     running: Vec<(Flag, Vec<Flag>)>,
     idle: usize,
+    /// How many of the idle threads have been told to wake.
+    waking: usize,
     quit: bool,
 }
 
@@ -57,11 +59,22 @@ pub struct Scheduler(Arc<Shared>);
 pub struct Ticket<'a> {
     scheduler: &'a Scheduler,
     cancelled: Flag,
+    must_wake: bool,
+}
+
+impl Ticket<'_> {
+    /// Wakes a thread for the call, if it needs one. Calls that are added before this can join its batch.
+    pub fn start(&mut self) {
+        if std::mem::take(&mut self.must_wake) {
+            self.scheduler.0.wake_one(lock(&self.scheduler.0.state));
+        }
+    }
 }
 
 impl Drop for Ticket<'_> {
     fn drop(&mut self) {
         self.cancelled.store(true, Relaxed);
+        self.start();
         if Arc::strong_count(&self.cancelled) > 1 {
             lock(&self.scheduler.0.state).end_abandoned_batches();
         }
@@ -110,6 +123,13 @@ impl Scheduler {
 
     /// Adds a call to `queue`. If that is full, the error is of the kind `Io`.
     pub fn submit(&self, queue: &Arc<Queue>, task: Task) -> Result<Ticket<'_>> {
+        let mut ticket = self.add(queue, task)?;
+        ticket.start();
+        Ok(ticket)
+    }
+
+    /// The same, but the call may wait until [`Ticket::start`].
+    pub fn add(&self, queue: &Arc<Queue>, task: Task) -> Result<Ticket<'_>> {
         let (size, cancelled) = (queue.size_of(&task)?, Flag::default());
         let call = Waiting { task, size, since: Instant::now(), cancelled: cancelled.clone() };
         let mut state = lock(&self.0.state);
@@ -125,12 +145,7 @@ impl Scheduler {
             }
             None => state.lines.push_back(Line { queue: queue.clone(), calls: [call].into(), size }),
         }
-        let wake = state.idle > 0 && (before == 0 || before + size >= queue.batch_size());
-        drop(state);
-        if wake {
-            self.0.wake.notify_one();
-        }
-        Ok(Ticket { scheduler: self, cancelled })
+        Ok(Ticket { scheduler: self, cancelled, must_wake: before == 0 || before + size >= queue.batch_size() })
     }
 }
 
@@ -177,6 +192,14 @@ impl State {
 }
 
 impl Shared {
+    fn wake_one(&self, mut state: MutexGuard<State>) {
+        if state.idle > state.waking && !state.lines.is_empty() {
+            state.waking += 1;
+            drop(state);
+            self.wake.notify_one();
+        }
+    }
+
     fn serve(&self) {
         while let Some((queue, mut batch)) = self.next() {
             let started = Instant::now();
@@ -206,9 +229,7 @@ impl Shared {
                 let mut line = state.lines.remove(index)?;
                 let taken = (line.queue.clone(), line.take());
                 state.lines.extend(Some(line).filter(|line| !line.calls.is_empty()));
-                if state.idle > 0 && !state.lines.is_empty() {
-                    self.wake.notify_one();
-                }
+                self.wake_one(state);
                 return Some(taken);
             }
             if state.quit {
@@ -219,7 +240,7 @@ impl Shared {
                 Some(due) => self.wake.wait_timeout(state, due - now).unwrap_or_else(PoisonError::into_inner).0,
                 None => self.wake.wait(state).unwrap_or_else(PoisonError::into_inner),
             };
-            state.idle -= 1;
+            (state.idle, state.waking) = (state.idle - 1, state.waking.saturating_sub(1));
         }
     }
 

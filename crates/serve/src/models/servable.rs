@@ -17,6 +17,7 @@ use crate::config;
 use crate::flags::Running;
 use crate::inference::{CLASSIFY, PREDICT, REGRESS};
 use crate::metrics::Series;
+use crate::pace::Paced;
 use crate::proto::model_spec::VersionChoice;
 use crate::proto::tensor_info::{Dim, Shape};
 use crate::proto::{ModelSpec, SignatureDef, SignatureDefMap, TensorInfo};
@@ -37,6 +38,7 @@ pub struct Servable {
 pub struct Endpoint {
     /// Names exactly this.
     pub spec: ModelSpec,
+    pub paced: Arc<Paced>,
     pub work: Arc<Work>,
     pub queue: Arc<Queue>,
     /// In place of the queue, if it has a `tf.BatchFunction`: the calls that may be under way.
@@ -80,7 +82,7 @@ impl Servable {
                 };
                 outcome.inspect_err(name_it).is_ok()
             };
-            let (session, waiting) = (session.clone(), flags.limits.max_queued_requests);
+            let (paced, waiting) = (Arc::new(Paced::new(session.clone(), index)), flags.limits.max_queued_requests);
             let waiters = || Arc::new(Semaphore::new(waiting.min(Semaphore::MAX_PERMITS)));
             Endpoint {
                 spec: ModelSpec {
@@ -88,7 +90,8 @@ impl Servable {
                     version_choice: Some(VersionChoice::Version(version)),
                     signature_name: signature.name.clone(),
                 },
-                work: Arc::new(move |inputs, interrupt: &Interrupt| session.call(index, inputs, interrupt)),
+                paced: paced.clone(),
+                work: Arc::new(move |inputs, interrupt: &Interrupt| paced.call(inputs, interrupt)),
                 queue: batching.clone().filter(batchable).map_or(Queue::Single(waiting), Queue::Batched).into(),
                 waiters: module.has_batch_function(index).then(waiters),
                 series: server.metrics.series([name, &version.to_string(), &signature.name]),
