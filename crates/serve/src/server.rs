@@ -1,11 +1,11 @@
 //! What all requests share, and the way of one from its inputs to its outputs.
 
 use std::sync::{Arc, mpsc};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use tenrace_runtime::Interrupt;
 use tenrace_runtime::Pool;
-use tenrace_runtime::batching::{Outcome, Parameters, Queue, Scheduler, Task, Ticket};
+use tenrace_runtime::batching::{Outcome, Parameters, Scheduler, Task, Ticket};
 use tenrace_tensor::{Error, ErrorKind, Result, Tensor, ensure};
 use tokio::sync::oneshot;
 use tonic::{Code, Status};
@@ -116,14 +116,9 @@ impl Server {
         if self.flags.running.replicas == 1 {
             endpoint.signature().check_inputs(&inputs).map_err(status)?;
         }
-        let (series, start) = (&endpoint.series, Instant::now());
-        series.parse.observe((start - visit.start).as_secs_f64());
-        let is_plain = matches!(*endpoint.queue, Queue::Single(_)) && endpoint.waiters.is_none();
-        let Outcome { result, waited, computed, batch_rows } =
-            match is_plain.then(|| endpoint.paced.try_in_place(&inputs)).flatten() {
-                Some(result) => Outcome { result, waited: Duration::ZERO, computed: start.elapsed(), batch_rows: None },
-                None => self.queued(endpoint, inputs, visit.deadline).await?,
-            };
+        let series = &endpoint.series;
+        series.parse.observe(visit.start.elapsed().as_secs_f64());
+        let Outcome { result, waited, computed, batch_rows } = self.queued(endpoint, inputs, visit.deadline).await?;
         series.queue.observe(waited.as_secs_f64());
         series.compute.observe(computed.as_secs_f64());
         batch_rows.inspect(|&rows| series.batch_rows.observe(rows as f64));

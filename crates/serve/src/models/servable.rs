@@ -7,7 +7,7 @@ use std::time::Instant;
 use prost::Message;
 use tenrace_formats::serving::{signature_defs, type_number};
 use tenrace_runtime::batching::{Parameters, Queue, Work};
-use tenrace_runtime::{Interrupt, Module, Options, Session, Signature, Spec};
+use tenrace_runtime::{Module, Options, Session, Signature, Spec};
 use tenrace_tensor::{Error, Result};
 use tokio::sync::Semaphore;
 use tonic::Status;
@@ -17,7 +17,7 @@ use crate::config;
 use crate::flags::Running;
 use crate::inference::{CLASSIFY, PREDICT, REGRESS};
 use crate::metrics::Series;
-use crate::pace::Paced;
+use crate::pace::paced;
 use crate::proto::model_spec::VersionChoice;
 use crate::proto::tensor_info::{Dim, Shape};
 use crate::proto::{ModelSpec, SignatureDef, SignatureDefMap, TensorInfo};
@@ -38,7 +38,6 @@ pub struct Servable {
 pub struct Endpoint {
     /// Names exactly this.
     pub spec: ModelSpec,
-    pub paced: Arc<Paced>,
     pub work: Arc<Work>,
     pub queue: Arc<Queue>,
     /// In place of the queue, if it has a `tf.BatchFunction`: the calls that may be under way.
@@ -82,7 +81,7 @@ impl Servable {
                 };
                 outcome.inspect_err(name_it).is_ok()
             };
-            let (paced, waiting) = (Arc::new(Paced::new(session.clone(), index)), flags.limits.max_queued_requests);
+            let waiting = flags.limits.max_queued_requests;
             let waiters = || Arc::new(Semaphore::new(waiting.min(Semaphore::MAX_PERMITS)));
             Endpoint {
                 spec: ModelSpec {
@@ -90,8 +89,7 @@ impl Servable {
                     version_choice: Some(VersionChoice::Version(version)),
                     signature_name: signature.name.clone(),
                 },
-                paced: paced.clone(),
-                work: Arc::new(move |inputs, interrupt: &Interrupt| paced.call(inputs, interrupt)),
+                work: paced(session.clone(), index),
                 queue: batching.clone().filter(batchable).map_or(Queue::Single(waiting), Queue::Batched).into(),
                 waiters: module.has_batch_function(index).then(waiters),
                 series: server.metrics.series([name, &version.to_string(), &signature.name]),
