@@ -205,3 +205,15 @@ def test_the_wheel_carries_the_command_and_the_command_completes(run, iris, tmp_
     assert done.stdout == run(iris, ONE)
     assert subprocess.run([command, "run", "nothing"], check=False, capture_output=True).returncode == 1
     assert "--batch-size" in subprocess.check_output([command, "completions", "bash"], text=True)
+
+
+@pytest.mark.parametrize("element, dtype", [("1.0", "f32"), ('"text"', "!tf_type.string")])
+def test_memory_beyond_the_limit_is_an_error(run, tmp_path, element, dtype):
+    (tmp_path / "fill.mlir").write_text(f"""
+        func.func @main(%size: tensor<1xi32>) -> tensor<?x{dtype}> {{
+          %x = "tf.Const"() {{value = dense<{element}> : tensor<{dtype}>}} : () -> tensor<{dtype}>
+          %0 = "tf.Fill"(%size, %x) : (tensor<1xi32>, tensor<{dtype}>) -> tensor<?x{dtype}>
+          return %0 : tensor<?x{dtype}>
+        }}""")
+    assert "[1000]" in run("fill.mlir", "--input=input_0=[1000]", "--max-memory=100M")
+    assert "memory" in run("fill.mlir", "--input=input_0=[50000000]", "--max-memory=100M", status=1)

@@ -53,7 +53,8 @@ def trial(case: Path, seed: int, options: argparse.Namespace) -> str:
         data = damaged(file.read_bytes(), rng)
         file.unlink()
         file.write_bytes(data)
-        # A damaged loop may be endless, and that is the model's doing.
+        # A damaged loop may be endless and a damaged size huge, and that is the model's doing.
+        flags.append("--max-memory=2G")
         command = [options.tenrace, "run", model, *flags, "--threads=1", "--timeout=5", "--output", f"{folder}/out.npz"]
         try:
             done = subprocess.run(command, check=False, capture_output=True, timeout=options.seconds)

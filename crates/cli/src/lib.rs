@@ -9,6 +9,8 @@ mod devices;
 mod diff;
 mod inspect;
 mod media;
+#[allow(unsafe_code)]
+mod memory;
 mod opt;
 mod run;
 mod scoring;
@@ -19,7 +21,7 @@ mod summary;
 use std::io::{self, Write};
 use std::path::Path;
 
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, Parser, Subcommand};
 use tenrace_tensor::{Error, Result};
 
 /// Runs TensorFlow models by compiling them to machine code.
@@ -33,6 +35,15 @@ use tenrace_tensor::{Error, Result};
   tenrace run model.tar.gz --inputs photo.jpg --top 5 --labels labels.txt
   tenrace serve --model_base_path=/models/iris --rest_api_port=8501"
 )]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// Fail rather than take more memory than this, such as 4G
+    #[arg(long, global = true, value_name = "SIZE", value_parser = memory::size)]
+    max_memory: Option<u64>,
+}
+
+#[derive(Subcommand)]
 enum Command {
     /// Call a model and print or save its outputs
     Run(run::Run),
@@ -76,7 +87,8 @@ fn write_text(path: &Path, text: &str) -> Result<()> {
 
 /// Gives the exit status: 0 when done, and 1 if the model or its input is at fault. Wrong usage ends the process with 2.
 pub fn main(words: Vec<std::ffi::OsString>) -> u8 {
-    let report = match Command::parse_from(opt::respell(words)) {
+    let Arguments { command, max_memory } = Arguments::parse_from(opt::respell(words));
+    let report = memory::limit(max_memory).and_then(|()| match command {
         Command::Run(command) => command.execute(),
         Command::Inspect(command) => command.execute(),
         Command::Bench(command) => command.execute(),
@@ -87,11 +99,11 @@ pub fn main(words: Vec<std::ffi::OsString>) -> u8 {
         Command::Opt(command) => command.execute(),
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Command::command(), "tenrace", &mut script);
+            clap_complete::generate(shell, &mut Arguments::command(), "tenrace", &mut script);
             Ok(vec![String::from_utf8_lossy(&script).into_owned()])
         }
         Command::Serve { flags } => tenrace_serve::serve(&flags).map(|()| Vec::new()),
-    };
+    });
     match report.and_then(print) {
         Ok(()) => 0,
         Err(error) => {

@@ -14,7 +14,7 @@ use tenrace_tensor::{Result, bail};
 use tenrace_text::PrintOptions;
 
 use crate::arguments::ImportArguments;
-use crate::{Command, write_text};
+use crate::{Arguments, write_text};
 
 /// What messages call standard input, which holds MLIR text.
 const STANDARD_INPUT: &str = "<stdin>.mlir";
@@ -132,7 +132,9 @@ impl Opt {
         }
         let options = Options { fast_math: !self.exact, ..Options::default() };
         let mut steps = self.passes(&options).unwrap_or_else(|error| {
-            Command::command().error(ErrorKind::InvalidValue, format!("{error}\n`opt --list-passes` lists all")).exit()
+            Arguments::command()
+                .error(ErrorKind::InvalidValue, format!("{error}\n`opt --list-passes` lists all"))
+                .exit()
         });
         for path in &self.rules {
             let rules = Rules::read(path, &options)?;
