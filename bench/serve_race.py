@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Requests a second and latency over gRPC, one row a request, with the servers taking turns in one run.
 
-`baseline` races tenrace against TensorFlow behind grpcio on mlp. `batching` races tenrace against itself with
---enable_batching on ranker/any_batch. The load generator runs on the same cores. Figures are medians over the rounds.
+`baseline` races tenrace against TensorFlow behind grpcio on mlp, with the load generator on the same cores. `batching`
+races tenrace against itself with --enable_batching on ranker/any_batch, and gives the generator a core of its own.
 """
 
 import argparse
@@ -66,12 +66,18 @@ def against_baseline(args: argparse.Namespace) -> None:
 
 
 def with_batching(args: argparse.Namespace) -> None:
-    case = CACHE / "zoo/ranker/any_batch"
+    """The gain is small beside the drift of a shared machine, so turns are short and compared in pairs."""
+    case, cores = CACHE / "zoo/ranker/any_batch", sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, cores[:-1] or cores)
     with serve_folder(case / "model") as plain, serve_folder(case / "model", batching=args.parameters) as batched:
-        figures = race({"unbatched": aim(plain.port, case, 1), "batched": aim(batched.port, case, 1)}, args)
+        os.sched_setaffinity(0, cores[-1:])
+        targets = [aim(server.port, case, 1) for server in (plain, batched)]
+        turns = [[load(each, 0.5, args.connections, args.streams).rate for each in targets] for _ in range(args.pairs)]
         rows, batches = (batched.metric(f"tenrace_batch_rows_{part}") for part in ("sum", "count"))
-    gain = figures["batched"][0] / figures["unbatched"][0]
-    print(f"ranker/any_batch: {gain:.2f} times the rate with batching, at {rows / max(batches, 1):.1f} rows a batch\n")
+    os.sched_setaffinity(0, cores)
+    (without, within), gains = np.median(turns, axis=0), np.array([after / before for before, after in turns])
+    print(f"ranker/any_batch: {without:.0f} requests/s unbatched, {within:.0f} at {rows / batches:.1f} rows a batch")
+    print(f"a median of {np.median(gains):.2f} times the rate, and higher in {sum(gains > 1)} of {len(gains)} pairs\n")
 
 
 def main() -> None:
@@ -79,6 +85,7 @@ def main() -> None:
     parser.add_argument("--only", choices=["baseline", "batching"])
     parser.add_argument("--seconds", type=float, default=5, help="of one turn")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--pairs", type=int, default=40, help="of turns with and without batching")
     parser.add_argument("--connections", type=int, default=64)
     parser.add_argument("--streams", type=int, default=1, help="open requests on each connection")
     parser.add_argument("--baseline-threads", type=int, nargs="+", default=[1, 4], help="the best of these counts")
