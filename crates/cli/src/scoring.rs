@@ -37,6 +37,7 @@ impl Scoring<'_> {
             shape: spec.shape.as_ref().map(|dims| dims[usize::from(has_batch)..].to_vec()),
         };
         let (mut table, bar) = (Table::open(self.path, specs.iter().map(field).collect())?, Bar::default());
+        table.note.iter().for_each(|note| eprintln!("note: {}: {note}", self.path.display()));
         let with_axis = |value: &Tensor| value.reshaped(&[&[1], value.shape()].concat());
 
         let score = |batch: &[(u64, Vec<Tensor>)]| {

@@ -51,3 +51,14 @@ fn a_frame_may_be_larger_than_any_offset() {
     agree(&function, &target, &mut [3; 16], &[]);
     assert!(compile(function, &target, None).unwrap().disassemble().contains("[sp, x16"));
 }
+
+#[test]
+fn a_splat_from_a_bare_address_is_one_load() {
+    let target = Target::new(Isa::Arm64);
+    let mut b = Builder::new("splat", &target, &[Ptr]);
+    let (spread, zero) = (b.load_splat(I32x, b.param(0), false), b.int(I64, 0));
+    b.store(b.param(0), spread, 4);
+    let function = b.finish(Some(zero));
+    agree(&function, &target, &mut std::array::from_fn::<u8, 16, _>(|index| index as u8), &[]);
+    assert!(compile(function, &target, None).unwrap().disassemble().contains("ld1r"));
+}

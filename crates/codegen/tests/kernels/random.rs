@@ -326,7 +326,7 @@ fn random_functions_select_every_instruction_and_compile_in_one_way() {
         ]
     );
     // Likewise for 64-bit ARM.
-    let excused = "mov movz movn movk vmov vzero load_low_bytes store_low_bytes fmla_lane sdot_lane sdot tbl \
+    let excused = "mov movz movn movk vmov vzero load_low_bytes store_low_bytes fmla_lane sdot_lane sdot tbl ld1r \
         ldclr ldset cas exclusive_and exclusive_or exclusive_cas isb";
     let names = Kind::ALL.iter().filter(|kind| !selected.contains(kind.name())).map(|kind| kind.name());
     let unselected = names.filter_map(|name| name.strip_prefix("a64."));

@@ -96,7 +96,7 @@ fn a_fault_of_the_model_or_its_input_exits_with_1_and_no_file() {
 #[test]
 fn wrong_usage_exits_with_2() {
     assert_says(2, &["run"], &["MODEL"]);
-    assert_says(2, &["run", IRIS, "--device", "gpu"], &["cpu"]);
+    assert_says(2, &["run", IRIS, "--device", "abacus"], &["cpu"]);
     assert_says(2, &["run", IRIS, "--threads", "0"], &["--threads"]);
     assert_says(2, &["run", IRIS, "--input", "flowers"], &["NAME=VALUE"]);
     assert_says(2, &["run", IRIS, "--interpret", "--no-fallback"], &["--no-fallback"]);

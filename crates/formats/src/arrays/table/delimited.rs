@@ -16,7 +16,10 @@ struct Layout {
     separator: u8,
     /// How many records come before the data.
     skipped: usize,
-    header: StringRecord,
+    width: usize,
+    header: Option<StringRecord>,
+    /// What the user should know of a guess.
+    note: Option<String>,
     /// For each field, its columns.
     columns: Vec<Vec<usize>>,
 }
@@ -57,8 +60,11 @@ fn in_order(field: &Field, records: &[StringRecord], separator: u8) -> Result<Op
     let header = first.checked_sub(1).map(|above| &records[above]).filter(|header| width(header) > 1);
     let is_index = header.is_some_and(|header| header.get(0).is_some_and(is_blank));
     ensure!(!is_index, "its first column has no name, and may be a row number; save it without that");
-    let header = StringRecord::from_iter((1..=count).map(|number| number.to_string()));
-    Ok(Some(Layout { separator, skipped: first, header, columns: vec![(0..count).collect()] }))
+    let names = header.map(|header| Vec::from_iter(header.iter().take(count)));
+    let note =
+        names.map(|names| format!("'{}' takes the columns in this order: {:.200}", field.name, format!("{names:?}")));
+    let (header, columns) = (header.cloned(), vec![(0..count).collect()]);
+    Ok(Some(Layout { separator, skipped: first, width: count, header, note, columns }))
 }
 
 fn layout(sample: &str, fields: &[Field]) -> Result<Layout> {
@@ -71,12 +77,13 @@ fn layout(sample: &str, fields: &[Field]) -> Result<Layout> {
         for (row, header) in records.iter().enumerate() {
             let columns = fields.iter().map(|field| columns_of(field, header)).collect::<Result<Vec<_>>>()?;
             if columns.iter().all(|columns| !columns.is_empty()) {
-                found.push(Layout { separator: *separator, skipped: row + 1, header: header.clone(), columns });
+                let (separator, width, header) = (*separator, header.len(), Some(header.clone()));
+                found.push(Layout { separator, skipped: row + 1, width, header, note: None, columns });
             }
         }
     }
     // A title can be the name of an input too, but it has no neighbours.
-    if let Some(layout) = found.into_iter().rev().max_by_key(|layout| width(&layout.header)) {
+    if let Some(layout) = found.into_iter().rev().max_by_key(|layout| layout.header.as_ref().map(width)) {
         return Ok(layout);
     }
     if let [field] = fields {
@@ -97,15 +104,15 @@ fn layout(sample: &str, fields: &[Field]) -> Result<Layout> {
     )
 }
 
-pub fn rows(text: impl Read + 'static, sample: &str, fields: Vec<Field>) -> Result<Rows> {
-    let Layout { separator, skipped, header, columns } = layout(sample, &fields)?;
+pub fn rows(text: impl Read + 'static, sample: &str, fields: Vec<Field>) -> Result<(Rows, Option<String>)> {
+    let Layout { separator, skipped, width: named, header, note, columns } = layout(sample, &fields)?;
     let mut cells = Cells::new(separator == b';');
     let mut read = move |record: &StringRecord| -> Result<Option<Vec<Tensor>>> {
         // Files that were joined repeat their header.
-        if width(record) == 0 || (header.len() > 1 && skipped > 0 && *record == header && header.get(0) != Some("1")) {
+        if width(record) == 0 || (named > 1 && header.as_ref() == Some(record)) {
             return Ok(None);
         }
-        let (given, named) = (width(record), header.len());
+        let given = width(record);
         ensure!(
             given <= named,
             "it has {given} cells, and the table {named} columns; quote a cell that has a separator"
@@ -120,12 +127,13 @@ pub fn rows(text: impl Read + 'static, sample: &str, fields: Vec<Field>) -> Resu
     };
     // Rows count as a spreadsheet's do, but for lines with nothing on them.
     let records = (1..).zip(reader(text, separator).into_records()).skip(skipped);
-    Ok(Box::new(records.filter_map(move |(row, record)| {
+    let rows = Box::new(records.filter_map(move |(row, record)| {
         let record = record.map_err(|error| match error.kind() {
             ErrorKind::Utf8 { .. } => Error::invalid("it is not UTF-8 text; save it as CSV UTF-8"),
             _ => Error::invalid(error),
         });
         let values = record.and_then(|record| read(&record)).map_err(|error| error.within(format_args!("row {row}")));
         values.map(|values| Some((row, values?))).transpose()
-    })))
+    }));
+    Ok((rows, note))
 }

@@ -73,6 +73,8 @@ pub struct Table {
     rows: Rows,
     bytes_read: Arc<AtomicU64>,
     pub bytes: u64,
+    /// Says how columns were matched, if not by name.
+    pub note: Option<String>,
 }
 
 struct Counted(File, Arc<AtomicU64>);
@@ -116,11 +118,11 @@ impl Table {
             let (bytes_read, sample) = (Arc::default(), sample(path)?);
             ensure!(!sample.starts_with("PK\x03\x04"), "it is a spreadsheet or an archive; save it as CSV");
             let text = text(path, Arc::clone(&bytes_read))?;
-            let rows = match extension(path).ends_with("sv") {
+            let (rows, note) = match extension(path).ends_with("sv") {
                 true => delimited::rows(text, &sample, fields)?,
-                false => records::rows(text, &sample, fields)?,
+                false => (records::rows(text, &sample, fields)?, None),
             };
-            Ok(Table { path: path.into(), rows, bytes_read, bytes: path.metadata()?.len() })
+            Ok(Table { path: path.into(), rows, note, bytes_read, bytes: path.metadata()?.len() })
         };
         open().map_err(|error: Error| error.within(path.display()))
     }
