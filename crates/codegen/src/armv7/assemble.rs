@@ -34,6 +34,8 @@ struct Access {
     word: usize,
     pointer: u8,
     bytes: i64,
+    /// The register that a whole vector is loaded into.
+    loads: Option<u8>,
 }
 
 struct Assembler<'a> {
@@ -42,6 +44,8 @@ struct Assembler<'a> {
     words: Vec<u32>,
     /// The last step, if it was an access.
     access: Option<Access>,
+    /// The last load that advances by its own size, unless a label has come since.
+    advancing: Option<Access>,
     labels: Vec<usize>,
     /// The word, condition and target of each branch.
     branches: Vec<(usize, i64, Label)>,
@@ -59,6 +63,7 @@ pub(super) fn assemble(function: &Function, allocation: &Allocation) -> Result<C
         frame: Frame { scalars, vectors, size, saves_vectors },
         words: Vec::new(),
         access: None,
+        advancing: None,
         labels: vec![0; allocation.labels],
         branches: Vec::new(),
         inner_loop_start: None,
@@ -109,6 +114,9 @@ impl Assembler<'_> {
 
     fn step(&mut self, step: &Step) {
         let access = self.access.take();
+        if !matches!(step, Step::Op { .. }) {
+            self.advancing = None;
+        }
         match *step {
             Step::Op { op, form, out, temporary, ref operands } => {
                 let register = |place: &Place| if let Place::Reg(reg) = *place { hardware(reg) } else { 0 };
@@ -131,7 +139,8 @@ impl Assembler<'_> {
                             .encode(&mut self.words);
                         if matches!(kind, Kind::ArmVld | Kind::ArmVst | Kind::ArmVldSplat) {
                             let bytes = if kind == Kind::ArmVldSplat { 4 } else { 16 };
-                            self.access = Some(Access { word: self.words.len() - 1, pointer: registers[0], bytes });
+                            let (word, loads) = (self.words.len() - 1, (kind == Kind::ArmVld).then_some(out));
+                            self.access = Some(Access { word, pointer: registers[0], bytes, loads });
                         }
                     }
                 }
@@ -162,9 +171,25 @@ impl Assembler<'_> {
         let access = access.filter(|access| access.pointer == from && out == from);
         let write_back = access.and_then(|access| if access.bytes == bytes { Some(OWN_SIZE) } else { held });
         match (access.zip(write_back), held) {
-            (Some((Access { word, .. }, by)), _) => self.words[word] = self.words[word] & !0xf | u32::from(by),
+            (Some((access, by)), _) => {
+                self.words[access.word] = self.words[access.word] & !0xf | u32::from(by);
+                if by == OWN_SIZE {
+                    self.pair_with_last(access);
+                }
+            }
             (None, Some(by)) => self.emit(Kind::ArmAdd, &[], out, &[from, by]),
             (None, None) => self.add_constant(out, from, bytes),
+        }
+    }
+
+    /// Two advancing loads in a row, from one pointer into neighbouring registers, become one instruction.
+    fn pair_with_last(&mut self, second: Access) {
+        let first =
+            self.advancing.replace(second).filter(|it| (it.word + 1, it.pointer) == (second.word, second.pointer));
+        if let Some(out) = first.and_then(|first| first.loads).filter(|out| second.loads == Some(out + 1)) {
+            self.words.truncate(second.word - 1);
+            self.emit(Kind::ArmVldPair, &[], out, &[second.pointer]);
+            self.advancing = None;
         }
     }
 

@@ -11,6 +11,8 @@ pub const MOST_MEMBERS: usize = 4;
 pub struct Code {
     builder: RefCell<Builder>,
     pub lanes: usize,
+    pub vector_registers: usize,
+    pub fuses_by_lane: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -45,7 +47,12 @@ impl<'a> Operand<'a> for i64 {
 
 impl Code {
     pub fn new(name: &str, target: &Target, params: &[Ty]) -> Code {
-        Code { builder: RefCell::new(Builder::new(name, target, params)), lanes: target.lanes }
+        Code {
+            builder: RefCell::new(Builder::new(name, target, params)),
+            lanes: target.lanes,
+            vector_registers: target.vector_registers,
+            fuses_by_lane: target.fuses_by_lane(),
+        }
     }
 
     pub fn finish(self) -> Function {

@@ -379,7 +379,8 @@ impl<'a> Tile<'a, '_> {
         let together = if by_lane && steps[0] == WORD { code.lanes } else { 1 };
         let unroll = match innermost {
             true if count * per_step <= WRITTEN_OUT => count,
-            true if by_lane => code.lanes,
+            // With half the registers a tile is half as large, and takes twice the steps to outweigh the loop.
+            true if by_lane => code.lanes * 32usize.div_ceil(code.vector_registers),
             true => ROUND.div_ceil(per_step).min(8).next_power_of_two(),
             false => 1,
         };
@@ -434,7 +435,10 @@ impl<'a> Tile<'a, '_> {
                         b.cast(ty, element)
                     });
                     let sum = &mut sums[row * self.vectors + index];
-                    *sum = multiply_add(scope.nest.products, element, right, *sum);
+                    *sum = match scope.nest.products {
+                        Products::Floats if !scope.code.fuses_by_lane => *sum + right * element,
+                        products => multiply_add(products, element, right, *sum),
+                    };
                 }
             }
         }

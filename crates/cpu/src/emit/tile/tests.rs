@@ -1,4 +1,4 @@
-//! The quality of tiles for 64-bit ARM, read from their instructions, so that any host can check it.
+//! The quality of tiles for ARM, read from their instructions, so that any host can check it.
 
 use tenrace_codegen::{Isa, LoopReport, Target, compile};
 use tenrace_core::{Builder, Prim};
@@ -31,11 +31,12 @@ fn inner_loop(dtype: DType, [rows, depth, columns]: [usize; 3], target: &Target)
 
 #[test]
 fn the_inner_loop_of_a_product_has_no_spills_and_is_mostly_multiply_adds() {
-    let target = Target { dot_products: true, ..Target::new(Isa::Arm64) };
+    let (wide, narrow) = (Target { dot_products: true, ..Target::new(Isa::Arm64) }, Target::new(Isa::Armv7));
+    let products = [(DType::F32, &wide), (DType::I8, &wide), (DType::F32, &narrow)];
     let shapes = [[64, 64, 64], [128, 768, 768], [128, 3072, 256], [196, 96, 576], [49, 1004, 100], [1000, 144, 24]];
-    for (dtype, shape) in [DType::F32, DType::I8].into_iter().flat_map(|dtype| shapes.map(|shape| (dtype, shape))) {
-        let (report, code) = inner_loop(dtype, shape, &target);
-        println!("{dtype} {shape:?}: {report:?}");
+    for ((dtype, target), shape) in products.into_iter().flat_map(|product| shapes.map(|shape| (product, shape))) {
+        let (report, code) = inner_loop(dtype, shape, target);
+        println!("{:?} {dtype} {shape:?}: {report:?}", target.isa);
         assert!(
             report.stack_accesses == 0 && 10 * report.multiply_adds >= 7 * report.instructions,
             "{code}\n{dtype} {shape:?}: {report:?}"
