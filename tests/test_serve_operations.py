@@ -5,6 +5,7 @@ import queue
 import socket
 import subprocess
 import time
+from pathlib import Path
 
 import grpc
 import numpy as np
@@ -272,3 +273,10 @@ def test_a_wrong_tls_file_stops_the_start(small, tmp_path):
     file = write(tmp_path / "ssl", 'server_key: "no key" server_cert: "no certificate"')
     with pytest.raises(RuntimeError, match="(?s)ended with [12]: .*server_(key|cert)"):
         small(f"--ssl_config_file={file}")
+
+
+def test_models_can_run_on_a_device(small, tmp_path, monkeypatch):
+    plugin = Path(pytest.importorskip("xla_plugins.xla_cpu_pjrt").__file__).with_name("xla_cpu_pjrt.so")
+    monkeypatch.setenv("TENRACE_DUMP", str(tmp_path / "dump"))
+    assert factor(small(f"--device=pjrt:{plugin}")) == 2
+    assert list((tmp_path / "dump").glob("stablehlo-*.mlir"))
