@@ -39,7 +39,8 @@ impl Cx<'_> {
         self.same_loop(value) && self.sites.as_ref().is_some_and(|(sites, _)| sites[value].uses == 1)
     }
 
-    fn condition(&self, comparison: Value) -> i64 {
+    /// ARMv7 numbers its conditions in the same way.
+    pub(crate) fn condition(&self, comparison: Value) -> i64 {
         match self.kind(comparison) {
             Kind::Eq => 0x0,
             Kind::Ne => NOT_EQUAL,

@@ -31,18 +31,6 @@ impl Cx<'_> {
     }
 
     fn current_a32_condition(&self) -> i64 {
-        self.a32_condition(self.current)
-    }
-
-    fn a32_condition(&self, comparison: Value) -> i64 {
-        match self.kind(comparison) {
-            Kind::Eq => 0x0,
-            Kind::Ne => NOT_EQUAL,
-            Kind::LtU => 0x3,
-            Kind::LeU => 0x9,
-            Kind::LtS => LESS,
-            Kind::LeS => 0xd,
-            other => unreachable!("{other:?} is not a comparison"),
-        }
+        self.condition(self.current)
     }
 }
