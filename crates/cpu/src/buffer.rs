@@ -50,6 +50,13 @@ pub struct Buffer {
     pub bytes: usize,
 }
 
+impl Buffer {
+    /// The bytes of memory that it takes.
+    pub fn room(&self) -> usize {
+        if let Home::Window(bytes) = self.home { bytes } else { self.bytes }
+    }
+}
+
 #[derive(Clone)]
 pub struct Buffers(pub Vec<Buffer>);
 

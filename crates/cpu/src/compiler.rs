@@ -31,6 +31,8 @@ pub struct Options {
     pub no_fallback: bool,
     /// A folder for each kernel's IR and disassembly.
     pub dump: Option<PathBuf>,
+    /// Make each call twice, with a guard page before each buffer and then with one after it.
+    pub guard: bool,
 }
 
 /// A weight in a kernel's layout.
@@ -130,6 +132,7 @@ impl Compiler {
         };
         let graph = program.graph();
         Ok(Plan {
+            guarded: self.options.guard.then(|| buffers.0.iter().map(crate::buffer::Buffer::room).collect()),
             machine: self.machine.clone(),
             inputs: graph
                 .arguments(program.body())

@@ -14,9 +14,14 @@ use tenrace_tensor::{Buffer, DType, Error, Result, Tensor, ensure};
 
 use crate::buffer::{Buf, Typed};
 use crate::compiler::{Compiler, Packed};
+use crate::guard::{Edge, Guarded};
 use crate::kernel::{Emulator, Kernel, Operand};
 use crate::memory::Memory;
+use crate::profile::{StepTime, Times, record};
 use crate::step::{Action, Move, Pipeline, Step};
+
+/// Operations and bytes of a kernel beside which a look at the interrupt costs nothing.
+const HEAVY: u64 = 1 << 20;
 
 /// What a model's plans run on.
 pub(crate) struct Machine {
@@ -100,29 +105,22 @@ pub struct Plan {
     pub(crate) arena_bytes: usize,
     pub(crate) code_bytes: usize,
     pub(crate) redo: Option<Box<Redo>>,
-}
-
-/// What one step took in a call, over all the rounds of any loops around it.
-#[derive(Clone, Debug, Default)]
-pub struct StepTime {
-    pub name: String,
-    pub node: Option<Arc<str>>,
-    /// The nodes that the step computes, if it is generated code.
-    pub fused: Vec<Arc<str>>,
-    pub seconds: f64,
-    pub flops: u64,
-    pub bytes: u64,
+    /// The room of each buffer, if they are to lie beside guard pages.
+    pub(crate) guarded: Option<Vec<usize>>,
 }
 
 impl Plan {
     pub fn run(&self, inputs: &[Tensor], interrupt: &Interrupt) -> Result<Vec<Tensor>> {
-        self.call(inputs, interrupt, None)
+        if self.guarded.is_some() {
+            self.call(inputs, interrupt, None, Some(Edge::Start))?;
+        }
+        self.call(inputs, interrupt, None, self.guarded.is_some().then_some(Edge::End))
     }
 
     /// Runs the plan, and times each step.
     pub fn profile(&self, inputs: &[Tensor], interrupt: &Interrupt) -> Result<(Vec<Tensor>, Vec<StepTime>)> {
         let mut times = Vec::new();
-        let outputs = self.call(inputs, interrupt, Some(&mut times))?;
+        let outputs = self.call(inputs, interrupt, Some(&mut times), None)?;
         Ok((outputs, times.into_iter().map(|(_, time)| time).collect()))
     }
 
@@ -178,7 +176,32 @@ impl Plan {
         }
     }
 
-    fn call(&self, inputs: &[Tensor], interrupt: &Interrupt, times: Option<&mut Times>) -> Result<Vec<Tensor>> {
+    /// Moves each buffer to memory of its own, with its contents unless it is scratch.
+    fn guard(&self, addresses: &mut [usize], edge: Edge) -> Result<Vec<(&Place, Guarded)>> {
+        let mut moved = Vec::new();
+        for (((place, _), address), &room) in self.buffers.iter().zip(addresses).zip(self.guarded.iter().flatten()) {
+            if matches!(place, Place::Alarm | Place::Object) {
+                continue;
+            }
+            let mut guarded = Guarded::new(room, edge)?;
+            if !matches!(place, Place::Scratch(_)) {
+                // SAFETY: the address is valid and initialised for the buffer's room, and no kernel runs yet.
+                let contents = unsafe { std::slice::from_raw_parts(std::ptr::with_exposed_provenance(*address), room) };
+                guarded.bytes_mut().copy_from_slice(contents);
+            }
+            *address = guarded.address();
+            moved.push((place, guarded));
+        }
+        Ok(moved)
+    }
+
+    fn call(
+        &self,
+        inputs: &[Tensor],
+        interrupt: &Interrupt,
+        times: Option<&mut Times>,
+        edge: Option<Edge>,
+    ) -> Result<Vec<Tensor>> {
         let fits = |(input, (dtype, shape)): (&Tensor, &(DType, Vec<usize>))| {
             input.dtype() == *dtype && input.shape() == shape
         };
@@ -203,6 +226,7 @@ impl Plan {
                 Place::Object => 0,
             });
         }
+        let mut moved = edge.map_or(Ok(Vec::new()), |edge| self.guard(addresses, edge))?;
         operands.clear();
         operands.extend(self.operands.iter().map(|&(buffer, offset)| addresses[buffer.0].wrapping_add_signed(offset)));
         let mut frame = Frame {
@@ -216,6 +240,13 @@ impl Plan {
             times,
         };
         let results = frame.block(&self.steps).and_then(|()| {
+            for (place, guarded) in &mut moved {
+                if let Place::Output(index) = place
+                    && let Some(output) = &mut outputs[*index]
+                {
+                    output.bytes_mut().copy_from_slice(guarded.bytes_mut());
+                }
+            }
             outputs
                 .into_iter()
                 .zip(&self.results)
@@ -228,9 +259,6 @@ impl Plan {
         plan.as_ref().map_err(Error::clone)?.run(inputs, interrupt)
     }
 }
-
-/// Each step's time, by the step's address.
-type Times = Vec<(usize, StepTime)>;
 
 /// One call in progress. Each of `addresses` is valid for its buffer's bytes, and this call alone can write them.
 struct Frame<'a> {
@@ -249,6 +277,11 @@ impl Frame<'_> {
     fn block(&mut self, steps: &[Step<Call>]) -> Result<()> {
         self.interrupt.poll()?;
         for step in steps {
+            match &step.action {
+                Action::Run(Call { kernel, .. }) if kernel.flops.max(kernel.traffic) < HEAVY => {}
+                Action::Run(_) | Action::Pipeline(_) | Action::Interpret { .. } => self.interrupt.poll()?,
+                _ => {}
+            }
             let start = self.times.is_some().then(Instant::now);
             let done = self.action(&step.action);
             match (done, &step.action, &step.origin) {
@@ -344,30 +377,5 @@ impl Frame<'_> {
             Some(tensor) if tensor.dtype() == *dtype => tensor.reshaped(shape),
             _ => Tensor::from_buffer(*dtype, shape, Buffer::copy_of(self.bytes(*buffer))),
         }
-    }
-}
-
-fn record(times: &mut Times, step: &Step<Call>, seconds: f64) {
-    let (name, flops, bytes) = match &step.action {
-        Action::Run(Call { kernel, .. }) => (kernel.name.clone(), kernel.flops, kernel.traffic),
-        Action::Pipeline(Pipeline { stages, .. }) => {
-            let kernels = || stages.iter().map(|call| &call.kernel);
-            let name = kernels().map(|kernel| kernel.name.as_str()).collect::<Vec<_>>().join(" | ");
-            (name, kernels().map(|kernel| kernel.flops).sum(), kernels().map(|kernel| kernel.traffic).sum())
-        }
-        Action::Copy { .. } => ("copy".to_owned(), 0, 0),
-        Action::Interpret { prim, .. } => (format!("interpreted {}", prim.clone().into_parts().0.name()), 0, 0),
-        Action::Check { .. } => ("check".to_owned(), 0, 0),
-        Action::Loop { .. } | Action::Case { .. } => return,
-    };
-    let key = std::ptr::from_ref(step).addr();
-    match times.iter_mut().rfind(|(other, _)| *other == key) {
-        Some((_, time)) => {
-            (time.seconds, time.flops, time.bytes) = (time.seconds + seconds, time.flops + flops, time.bytes + bytes)
-        }
-        None => times.push((
-            key,
-            StepTime { name, node: step.origin.clone(), fused: step.fused.clone(), seconds, flops, bytes },
-        )),
     }
 }

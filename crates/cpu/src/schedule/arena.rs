@@ -63,7 +63,7 @@ pub fn place(steps: &mut [Step<Work>], buffers: &Buffers) -> Result<Arena> {
     let mut gaps = BTreeMap::from([(0, isize::MAX as usize)]);
     for (_, ends, index) in events {
         let buffer = &buffers.0[index];
-        let size = if let Home::Window(bytes) = buffer.home { bytes } else { buffer.bytes };
+        let size = buffer.room();
         let size = size.max(1).next_multiple_of(ALIGNMENT);
         if ends {
             let (start, end) = (arena.offsets[index], arena.offsets[index] + size);

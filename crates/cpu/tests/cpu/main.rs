@@ -1,4 +1,5 @@
 //! Generated code against the interpreter, for each target of the host's kind: natively if it can be, emulated otherwise.
+//! Every buffer lies beside a guard page.
 
 mod chains;
 mod graphs;
@@ -20,7 +21,7 @@ use tenrace_tensor::{DType, Tensor};
 fn compiler(target: Target, l2: usize) -> Compiler {
     let target = Target { l2, ..target };
     let emulator = (!target.runs_on_host()).then_some(tenrace_emulator::run as Emulator);
-    let options = Options { no_fallback: true, ..Options::default() };
+    let options = Options { no_fallback: true, guard: true, dump: None };
     Compiler::for_target(target, emulator, Arc::new(Pool::new(3)), options).unwrap()
 }
 
@@ -40,11 +41,23 @@ fn with_cache(l2: usize) -> [Compiler; 2] {
     targets().map(|target| compiler(target, l2))
 }
 
-/// Runs `case` on each seed below `count`, or below `TENRACE_SEEDS` for a longer hunt.
+/// The seeds below `count`; or new ones for `TENRACE_FUZZ_SECONDS`, from `TENRACE_FUZZ_SEED` on.
+fn seeds(count: u64) -> impl Iterator<Item = u64> {
+    let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
+    let (seconds, start) = (number("TENRACE_FUZZ_SECONDS"), std::time::Instant::now());
+    let goes_on = move |&seed: &u64| seconds.map_or(seed < count, |seconds| start.elapsed().as_secs() < seconds);
+    (number("TENRACE_FUZZ_SEED").unwrap_or(0)..).take_while(goes_on).inspect(move |seed| {
+        // A fault on a guard page leaves no message.
+        if seconds.is_some() {
+            eprint!("\rseed {seed} ");
+        }
+    })
+}
+
 fn for_each_seed(count: u64, case: impl Fn(&mut Rng) -> (Program, Vec<Tensor>)) {
     // A compiler that has seen many shapes makes kernels with a run-time extent, and a new one makes exact kernels.
     let seasoned = compilers();
-    for seed in 0..std::env::var("TENRACE_SEEDS").map_or(count, |text| text.parse().unwrap()) {
+    for seed in seeds(count) {
         let (program, inputs) = case(&mut Rng::with_seed(seed));
         assert_agree(&with_cache(256 << (seed % 12)), &program, &inputs, &format!("seed {seed}"));
         assert_agree(&seasoned, &program, &inputs, &format!("seed {seed}, open"));
