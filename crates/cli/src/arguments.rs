@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use tenrace_formats::arrays::table::Table;
 use tenrace_formats::arrays::{self, Array};
-use tenrace_runtime::{Options, Session, Signature, Spec};
+use tenrace_runtime::{Interrupt, Options, Session, Signature, Spec};
 use tenrace_tensor::{DType, Result, Tensor};
 
 use crate::media::{self, Pixels};
@@ -138,7 +138,7 @@ fn from_file(path: &Path, bytes: Vec<u8>, spec: &Spec, pixels: Option<Pixels>) -
 }
 
 impl CallArguments {
-    pub fn load(self) -> Result<Loaded> {
+    pub fn load(self, interrupt: Interrupt) -> Result<Loaded> {
         let (mut given, mut table, mut unnamed) = (Vec::new(), None, None);
         match self.inputs {
             Some(path) if Table::is_at(&path) => table = Some(path),
@@ -159,6 +159,7 @@ impl CallArguments {
             device: Some(self.device),
             replicas: self.replicas.get(),
             tf32: self.tf32,
+            interrupt,
             interpret: self.interpret,
             no_fallback: self.no_fallback,
             fast_math: self.fast_math,

@@ -13,7 +13,11 @@ const MAX_CALLS: usize = 10_000_000;
 const PROFILED_CALLS: usize = 21;
 
 #[derive(Args)]
-#[command(after_help = "Inputs that are not given are made up from a fixed seed: floats from 0 to 1, integers 0 or 1.")]
+#[command(after_help = "Inputs that are not given are made up from a fixed seed: floats from 0 to 1, integers 0 or 1.
+
+Examples:
+  tenrace bench examples/iris --shape flowers=256x4
+  tenrace bench model --inputs in.npz --threads 1 --profile")]
 pub struct Bench {
     #[command(flatten)]
     call: CallArguments,
@@ -44,7 +48,7 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
 impl Bench {
     pub fn execute(self) -> Result<Vec<String>> {
         let start = Instant::now();
-        let Loaded { session, index, mut given, table } = self.call.load()?;
+        let Loaded { session, index, mut given, table } = self.call.load(Interrupt::default())?;
         ensure!(table.is_none(), "a table is for `tenrace run`; give one batch as .npz or .json, or give --shape");
         let loading = start.elapsed();
         let signature = &session.module().signatures()[index];

@@ -11,6 +11,9 @@ use crate::arguments::ModelArguments;
 use crate::bench::named_shape;
 
 #[derive(Args)]
+#[command(after_help = "Examples:
+  tenrace compile examples/iris --shape flowers=1x4 -o iris.o
+  tenrace compile model --target aarch64-linux-gnu --cpu dotprod -o libmodel.a")]
 pub struct Compile {
     #[command(flatten)]
     model: ModelArguments,

@@ -6,6 +6,9 @@ use clap::Args;
 use tenrace_tensor::Result;
 
 #[derive(Args)]
+#[command(after_help = "Examples:
+  tenrace devices
+  tenrace devices ./pjrt_plugin.so")]
 pub struct Devices {
     /// PJRT plugins to ask, besides those that pip has installed
     plugins: Vec<PathBuf>,

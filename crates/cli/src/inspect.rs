@@ -12,6 +12,9 @@ use crate::arguments::ModelArguments;
 use crate::bench::{made_up, median_steps};
 
 #[derive(Args)]
+#[command(after_help = "Examples:
+  tenrace inspect examples/iris
+  tenrace inspect frozen.pb --fetch logits:0 --html graph.html")]
 pub struct Inspect {
     #[command(flatten)]
     model: ModelArguments,

@@ -21,7 +21,11 @@ const STANDARD_INPUT: &str = "<stdin>.mlir";
 
 #[derive(Args)]
 #[command(
-    after_help = "Any pass is a flag too, with one dash or two: -canonicalize, -tf-move-transposes=direction=end"
+    after_help = "Any pass is a flag too, with one dash or two: -canonicalize, -tf-move-transposes=direction=end
+
+Examples:
+  tenrace opt model.mlir -canonicalize -cse
+  tenrace opt examples/iris -tf-standard-pipeline --check -o optimised/"
 )]
 pub struct Opt {
     /// MLIR text, a SavedModel folder, a GraphDef or a .tflite file [default: standard input]

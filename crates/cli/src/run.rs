@@ -2,7 +2,7 @@
 
 use std::num::NonZero;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use clap::Args;
 use tenrace_formats::arrays;
@@ -39,7 +39,7 @@ pub struct Run {
     /// The names of the classes, a line each
     #[arg(long, value_name = "FILE", conflicts_with = "output")]
     labels: Option<PathBuf>,
-    /// End a call that takes longer than this
+    /// End a call, or the model's initialisers, after this long
     #[arg(long, value_name = "SECONDS", value_parser = duration)]
     timeout: Option<Duration>,
 }
@@ -51,12 +51,9 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
 
 impl Run {
     pub fn execute(self) -> Result<Vec<String>> {
-        let Loaded { session, index, given, table } = self.call.load()?;
+        let Loaded { session, index, given, table } = self.call.load(Interrupt::after(self.timeout))?;
         let signature = &session.module().signatures()[index];
-        let call = |inputs| {
-            let deadline = self.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-            session.call(index, inputs, &Interrupt { deadline, cancelled: None })
-        };
+        let call = |inputs| session.call(index, inputs, &Interrupt::after(self.timeout));
         let named =
             |outputs: Vec<Tensor>| Vec::from_iter(signature.outputs.iter().map(|spec| spec.name.clone()).zip(outputs));
         let outputs = match &table {

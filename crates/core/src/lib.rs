@@ -9,6 +9,6 @@ mod program;
 
 pub use builder::{Block, Builder, Suspended};
 pub use interpret::{check_failure, evaluate, interpret};
-pub use interrupt::Interrupt;
+pub use interrupt::{Interrupt, Watcher};
 pub use prim::{Combine, Prim};
 pub use program::Program;

@@ -20,7 +20,17 @@ const MOST_WRAPPERS: usize = 8;
 /// Where a model is. If it came from an archive, it is there for as long as this lives.
 pub struct Located {
     pub path: PathBuf,
-    _unpacked: Option<TempDir>,
+    /// With the process that unpacked it.
+    unpacked: Option<(TempDir, u32)>,
+}
+
+impl Drop for Located {
+    fn drop(&mut self) {
+        if let Some((folder, owner)) = &mut self.unpacked {
+            // A forked process must leave the files to its parent.
+            folder.disable_cleanup(*owner != std::process::id());
+        }
+    }
 }
 
 /// The children of `folder` whose names are numbers, in order.
@@ -50,14 +60,14 @@ pub fn locate(path: &Path) -> Result<Located> {
             File::open(path)?.take(unpack::HEAD_BYTES).read_to_end(&mut start)?;
         }
         let Some(folder) = unpack::if_archive(path, &start)? else {
-            return Ok(Located { path: look_at(path, &start)?, _unpacked: None });
+            return Ok(Located { path: look_at(path, &start)?, unpacked: None });
         };
         let mut inner = folder.path().to_owned();
         for _ in 0..MOST_WRAPPERS {
             let Some([only]) = children(&inner).ok().and_then(|all| <[_; 1]>::try_from(all).ok()) else { break };
             inner = only;
         }
-        Ok(Located { path: look_at(&inner, &[])?, _unpacked: Some(folder) })
+        Ok(Located { path: look_at(&inner, &[])?, unpacked: Some((folder, std::process::id())) })
     };
     find().map_err(|error: Error| error.within(path.display()))
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tenrace_formats::arrays::numbers;
 use tenrace_ir::Graph;
@@ -44,7 +44,7 @@ fn load(graph: &Graph, path: &Path) -> Result<Arc<Module>> {
 
 /// Calls a signature on fresh state.
 fn call(module: &Arc<Module>, index: usize, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-    let interrupt = Interrupt { cancelled: None, deadline: Some(Instant::now() + PATIENCE) };
+    let interrupt = Interrupt::after(PATIENCE);
     Session::new(module.clone())?.call(index, inputs.to_vec(), &interrupt)
 }
 

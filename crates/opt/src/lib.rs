@@ -12,6 +12,7 @@ pub use check::{Answers, Verdict};
 pub use diagnostics::{verify_diagnostics, with_caret};
 pub use export::{write_graph_def, write_saved_model};
 pub use html::{PassesPage, graph_page};
+pub use inputs::TRIALS;
 pub use pipeline::{flatten, passes, split};
 pub use rules::Rules;
 pub use tenrace_passes::{Options, Step};

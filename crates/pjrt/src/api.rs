@@ -86,7 +86,11 @@ unsafe fn copied<T: Clone>(address: usize, count: usize) -> Vec<T> {
 }
 
 /// A plugin's functions. PJRT lets any thread call them.
-struct Api(Vec<usize>);
+struct Api {
+    entries: Vec<usize>,
+    /// The process that has the plugin's threads.
+    process: u32,
+}
 
 impl Api {
     /// Gives the `N` fields after `inputs`.
@@ -94,6 +98,7 @@ impl Api {
     /// # Safety
     /// `inputs` are what `entry` takes, and all that they point to is alive.
     unsafe fn call<const N: usize>(&self, entry: usize, inputs: &[usize]) -> Result<[usize; N]> {
+        ensure!(self.process == std::process::id(), "a device cannot be used after a fork; start the process by spawn");
         // SAFETY: the caller says so.
         let (error, outputs) = unsafe { self.raw(entry, inputs) };
         if error == 0 {
@@ -120,7 +125,7 @@ impl Api {
         let mut block = block(inputs);
         // SAFETY: every entry takes a pointer to its struct, and returns an error or nothing. Nothing is read as an error.
         let error = unsafe {
-            let function = std::mem::transmute::<usize, unsafe extern "C" fn(*mut Block) -> usize>(self.0[entry]);
+            let function = std::mem::transmute::<usize, unsafe extern "C" fn(*mut Block) -> usize>(self.entries[entry]);
             function(&raw mut block)
         };
         (error, std::array::from_fn(|index| block[2 + inputs.len() + index]))
@@ -175,7 +180,7 @@ fn load(path: &Path) -> Result<(Api, (u32, u32))> {
         major == 0 && minor >= OLDEST_MINOR_VERSION && words.len() > API_HEADER + BUFFER_TO_HOST,
         "it has version {major}.{minor} of the PJRT API; install one with 0.{OLDEST_MINOR_VERSION} or a later 0.x"
     );
-    Ok((Api(words[API_HEADER..].to_vec()), (major, minor)))
+    Ok((Api { entries: words[API_HEADER..].to_vec(), process: std::process::id() }, (major, minor)))
 }
 
 impl Client {

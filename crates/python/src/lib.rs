@@ -1,13 +1,15 @@
 //! The extension module inside tenrace's Python package. `python/tenrace/_tenrace.pyi` has its types.
 
 mod convert;
+mod fork;
 #[allow(unsafe_code)]
 mod memory;
+mod signals;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use pyo3::exceptions::{PyException, PyValueError};
 use pyo3::prelude::*;
@@ -15,6 +17,9 @@ use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyDict, PyMapping, PyMappingProxy, PyString, PyTuple};
 use tenrace_runtime::{Interrupt, Options, Session, Spec};
 use tenrace_tensor::ErrorKind;
+
+use crate::fork::Activity;
+use crate::signals::Signals;
 
 pyo3::create_exception!(tenrace, Error, PyException, "A model could not be loaded, or a call failed.");
 pyo3::create_exception!(tenrace, Cancelled, Error, "A call was cancelled, or ran out of time.");
@@ -64,9 +69,11 @@ fn load(
     let (feeds, fetches) = (feeds.unwrap_or_default(), fetches.unwrap_or_default());
     let options = Options { threads, interpret, no_fallback, fast_math, tags, feeds, fetches, ..Options::default() };
     let packages = py.import("sys")?.getattr("path")?.extract().ok();
-    let options = Options { device, packages, replicas, tf32, ..options };
-    let session = py.detach(|| Session::load(&path, &options)).map_err(raise)?;
-    Model::new(py, path, source.unbind(), session)
+    let (signals, activity) = (Signals::new(), Arc::<Activity>::default());
+    let interrupt = Interrupt { watcher: Some(signals.clone()), ..Interrupt::default() };
+    let options = Options { device, packages, replicas, tf32, interrupt, ..options };
+    let session = signals.outcome(py, activity.detach(py, || Session::load(&path, &options)))?;
+    Model::new(py, path, source.unbind(), session, activity)
 }
 
 /// A loaded model. Any number of threads may call it at once. It pickles as its path and options, without its state.
@@ -76,20 +83,28 @@ struct Model {
     /// The `tenrace._source.Source` that stands for this session in a pickle.
     source: Py<PyAny>,
     session: Arc<Session>,
+    /// Shared with the other sessions of the module.
+    activity: Arc<Activity>,
     /// The model's functions, by name.
     #[pyo3(get)]
     signatures: Py<PyMappingProxy>,
 }
 
 impl Model {
-    fn new(py: Python, path: PathBuf, source: Py<PyAny>, session: Session) -> PyResult<Model> {
+    fn new(py: Python, path: PathBuf, source: Py<PyAny>, session: Session, activity: Arc<Activity>) -> PyResult<Model> {
         let (session, signatures) = (Arc::new(session), PyDict::new(py));
         for (index, signature) in session.module().signatures().iter().enumerate() {
             let keys = signature.outputs.iter().map(|spec| PyString::intern(py, &spec.name).unbind()).collect();
-            let function = Signature { source: source.clone_ref(py), session: session.clone(), index, keys };
+            let function = Signature {
+                source: source.clone_ref(py),
+                session: session.clone(),
+                activity: activity.clone(),
+                index,
+                keys,
+            };
             signatures.set_item(&signature.name, function)?;
         }
-        Ok(Model { path, source, session, signatures: read_only(signatures).unbind() })
+        Ok(Model { path, source, session, activity, signatures: read_only(signatures).unbind() })
     }
 }
 
@@ -97,13 +112,13 @@ impl Model {
 impl Model {
     /// The same model with variables and tables of its own, as they were when loaded. Weights and code are shared.
     fn new_session(&self, py: Python) -> PyResult<Model> {
-        let session = Session::new(self.session.module().clone()).map_err(raise)?;
-        Model::new(py, self.path.clone(), self.source.call_method0(py, "another")?, session)
+        let session = self.activity.detach(py, || Session::new(self.session.module().clone())).map_err(raise)?;
+        Model::new(py, self.path.clone(), self.source.call_method0(py, "another")?, session, self.activity.clone())
     }
 
     /// Puts variables, tables and random generators back as they were when loaded.
-    fn reset(&self) -> PyResult<()> {
-        self.session.reset().map_err(raise)
+    fn reset(&self, py: Python) -> PyResult<()> {
+        self.activity.detach(py, || self.session.reset()).map_err(raise)
     }
 
     fn __reduce__(&self, py: Python) -> PyResult<Py<PyAny>> {
@@ -125,6 +140,7 @@ struct Signature {
     /// The same as its model's.
     source: Py<PyAny>,
     session: Arc<Session>,
+    activity: Arc<Activity>,
     index: usize,
     /// The names of the outputs, made once.
     keys: Vec<Py<PyString>>,
@@ -139,10 +155,13 @@ impl Signature {
         &self,
         py: Python<'py>,
         named: Vec<(PyBackedStr, Bound<'py, PyAny>)>,
-        interrupt: &Interrupt,
+        interrupt: Interrupt,
     ) -> PyResult<Bound<'py, PyDict>> {
         let inputs = self.inner().arrange(named, |value, dtype| convert::to_tensor(&value, dtype)).map_err(raise)?;
-        let outputs = py.detach(|| self.session.call(self.index, inputs, interrupt)).map_err(raise)?;
+        let signals = Signals::new();
+        let interrupt = Interrupt { watcher: Some(signals.clone()), ..interrupt };
+        let outputs =
+            signals.outcome(py, self.activity.detach(py, || self.session.call(self.index, inputs, &interrupt)))?;
         let dict = PyDict::new(py);
         for (key, tensor) in self.keys.iter().zip(outputs) {
             dict.set_item(key, convert::to_array(py, tensor)?)?;
@@ -169,7 +188,7 @@ impl Signature {
             return Err(raise(self.inner().misfit("inputs are given by name, as keyword arguments")));
         }
         let named = inputs.into_iter().flatten().map(|(name, value)| Ok((name.extract()?, value)));
-        self.run(positional.py(), named.collect::<PyResult<_>>()?, &Interrupt::default())
+        self.run(positional.py(), named.collect::<PyResult<_>>()?, Interrupt::default())
     }
 
     /// Runs the signature on a mapping of inputs. Raises Cancelled after `timeout` seconds, or once `cancellation`
@@ -184,10 +203,9 @@ impl Signature {
         if timeout.is_some_and(|seconds| seconds.is_nan() || seconds < 0.0) {
             return Err(PyValueError::new_err("timeout must be a number of seconds that is not negative"));
         }
-        let deadline =
-            timeout.and_then(|seconds| Instant::now().checked_add(Duration::try_from_secs_f64(seconds).ok()?));
-        let interrupt = Interrupt { deadline, cancelled: cancellation.map(|cancellation| cancellation.0.clone()) };
-        self.run(inputs.py(), inputs.items()?.extract()?, &interrupt)
+        let timed = Interrupt::after(timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()));
+        let interrupt = Interrupt { cancelled: cancellation.map(|cancellation| cancellation.0.clone()), ..timed };
+        self.run(inputs.py(), inputs.items()?.extract()?, interrupt)
     }
 
     #[getter]
@@ -280,6 +298,7 @@ fn _command(py: Python, words: Vec<std::ffi::OsString>) -> u8 {
 
 #[pymodule]
 fn _tenrace(module: &Bound<PyModule>) -> PyResult<()> {
+    fork::register(module.py())?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("Error", module.py().get_type::<Error>())?;
     module.add("Cancelled", module.py().get_type::<Cancelled>())?;

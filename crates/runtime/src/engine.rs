@@ -94,7 +94,8 @@ fn computes(program: &Program) -> bool {
 }
 
 fn compiler(pool: Arc<Pool>, options: &Options) -> Result<Option<Compiler>> {
-    let cpu_options = tenrace_cpu::Options { no_fallback: options.no_fallback, dump: options.dump.clone() };
+    let cpu_options =
+        tenrace_cpu::Options { no_fallback: options.no_fallback, dump: options.dump.clone(), guard: options.guard };
     let compiler = Compiler::new(pool, cpu_options)?;
     if compiler.is_none() {
         if options.no_fallback {

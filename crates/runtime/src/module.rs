@@ -1,199 +1,23 @@
 //! A loaded model: everything about it that calls do not change.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
-use rustc_hash::FxHashSet;
 use tenrace_core::Interrupt;
 use tenrace_cpu::Compiler;
-use tenrace_formats::ImportOptions;
-use tenrace_ir::{Effect, Graph, Kind, Op, Value};
+use tenrace_ir::{Graph, Kind};
 use tenrace_passes::Effects;
-use tenrace_tensor::{DType, Error, Result, Tensor, bail, ensure};
+use tenrace_tensor::{Error, Result, bail, ensure};
 
 use crate::device::{Device, Transfers};
 use crate::engine::Engine;
 use crate::files::confine_assets;
 use crate::host::{FAMILIES, Family};
+use crate::link::{Function, Linker, initializers};
 use crate::replicas::MOST_REPLICAS;
-use crate::signature::{bound_input, signatures};
+use crate::signature::signatures;
 use crate::state::Global;
-use crate::survey::reachable;
-use crate::{Call, Inspection, Missing, Planner, Routine, Signature, State, Survey};
-
-/// How to load a model.
-#[derive(Clone, Debug)]
-pub struct Options {
-    /// The tags of the MetaGraph to take from a SavedModel.
-    pub tags: Option<Vec<String>>,
-    /// The tensors of a GraphDef that become inputs.
-    pub feeds: Vec<String>,
-    /// The tensors of a GraphDef that become outputs.
-    pub fetches: Vec<String>,
-    /// `None` for one a core.
-    pub threads: Option<usize>,
-    /// Threads to share with other models, in place of `threads` of its own.
-    pub pool: Option<Arc<crate::Pool>>,
-    /// As `--device` spells it; `None` for the CPU.
-    pub device: Option<String>,
-    /// Where Python's packages are, to find a GPU's plugin. With `None`, the `python3` on `PATH` is asked.
-    pub packages: Option<Vec<PathBuf>>,
-    /// Lets a GPU multiply float32 as TF32.
-    pub tf32: bool,
-    /// Among how many threads or devices a batch is divided.
-    pub replicas: usize,
-    pub interpret: bool,
-    pub no_fallback: bool,
-    pub fast_math: bool,
-    /// Runs the ops as they are written, with no pass that only makes them faster.
-    pub as_written: bool,
-    /// Numbers the nodes that share a name, as those of different functions can, so that a profile tells them apart.
-    pub distinct_names: bool,
-    /// Where each layer writes what it made. The default is `TENRACE_DUMP`.
-    pub dump: Option<PathBuf>,
-}
-
-impl Default for Options {
-    fn default() -> Options {
-        Options {
-            tags: None,
-            feeds: Vec::new(),
-            fetches: Vec::new(),
-            threads: None,
-            pool: None,
-            device: None,
-            packages: None,
-            tf32: false,
-            replicas: 1,
-            interpret: false,
-            no_fallback: false,
-            fast_math: false,
-            as_written: false,
-            distinct_names: false,
-            dump: std::env::var_os("TENRACE_DUMP").filter(|folder| !folder.is_empty()).map(PathBuf::from),
-        }
-    }
-}
-
-impl Options {
-    /// Adds the tensors that are not yet among the feeds.
-    pub fn feed<'a>(&mut self, names: impl IntoIterator<Item = &'a String>) {
-        for name in names {
-            if !self.feeds.contains(name) {
-                self.feeds.push(name.clone());
-            }
-        }
-    }
-
-    /// Reads the model at `path` as it is.
-    pub fn import(&self, path: &Path) -> Result<Graph> {
-        if let Some(bytes) = tenrace_tflite::open(path)? {
-            ensure!(self.fetches.is_empty(), "{}: only the outputs of a .tflite file can be fetched", path.display());
-            return tenrace_tflite::read(bytes).map_err(|error| error.within(path.display()));
-        }
-        let Options { tags, feeds, fetches, .. } = self.clone();
-        tenrace_formats::import(path, &ImportOptions { tags, feeds, fetches })
-    }
-
-    fn prepare(&self, graph: &mut Graph) -> Result<()> {
-        tenrace_tflite::to_tf(graph)?;
-        tenrace_tfrt::to_tf(graph)?;
-        tenrace_passes::run_named(
-            graph,
-            if self.as_written { tenrace_passes::ESSENTIAL } else { tenrace_passes::PIPELINE },
-            &tenrace_passes::Options { fast_math: self.fast_math, keep_large_weights: true, dump: self.dump.clone() },
-        )?;
-        if self.distinct_names {
-            let mut counts = BTreeMap::new();
-            for op in graph.walk(graph.top()) {
-                let Some(name) = graph.location(op) else { continue };
-                let count = *counts.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1_usize);
-                graph.set_location(op, Some(if count == 1 { name } else { format!("{name} #{count}").into() }));
-            }
-        }
-        Ok(())
-    }
-}
-
-/// A function that a session can call.
-pub(crate) struct Function {
-    routine: Arc<Routine>,
-    /// The arguments that are bound to globals, in order: the place of each, and the index of its global.
-    pub bound: Vec<(usize, usize)>,
-    /// Those of all the ops that it can run.
-    kinds: FxHashSet<Kind>,
-    assigns_variables: bool,
-    /// Whether it can write to a variable or a table.
-    pub changes_state: bool,
-}
-
-impl Function {
-    pub fn has(&self, kind: Kind) -> bool {
-        self.kinds.contains(&kind)
-    }
-
-    pub fn run(&self, mut inputs: Vec<Tensor>, call: &Call) -> Result<Vec<Tensor>> {
-        for &(place, global) in &self.bound {
-            inputs.insert(place.min(inputs.len()), call.state.globals[global].clone());
-        }
-        let _turn = self.assigns_variables.then(|| call.state.turns.wait(call.interrupt)).transpose()?;
-        self.routine.run(inputs, call)
-    }
-}
-
-/// Plans a module's functions and numbers the globals that they are bound to.
-struct Linker<'a> {
-    graph: &'a Graph,
-    effects: &'a Effects,
-    families: &'a [Family],
-    has_device: bool,
-    symbols: BTreeMap<String, Op>,
-    globals: Vec<Global>,
-    global_indices: BTreeMap<Op, usize>,
-}
-
-impl<'a> Linker<'a> {
-    fn symbol(&self, name: &str) -> Result<Op> {
-        self.symbols.get(name).copied().ok_or_else(|| Error::invalid(format!("nothing is named @{name}")))
-    }
-
-    fn link(&mut self, function: Op) -> Result<(Function, Planner<'a>)> {
-        let graph = self.graph;
-        let mut bound = Vec::new();
-        for (place, &argument) in graph.arguments(graph.body(function)).iter().enumerate() {
-            let Some(name) = bound_input(graph, function, place) else { continue };
-            let symbol = self.symbol(name)?;
-            let index = *self.global_indices.entry(symbol).or_insert(self.globals.len());
-            if index == self.globals.len() {
-                self.globals.push(Global::declared_by(graph, symbol, graph.ty(argument))?);
-            }
-            bound.push((place, index));
-        }
-        let mut planner = Planner::new(graph, self.effects, self.families);
-        planner.has_device = self.has_device;
-        let ops = reachable(graph, function);
-        let kinds = FxHashSet::from_iter(ops.iter().map(|&op| graph.kind(op)));
-        let (assigns_variables, changes_state) =
-            (kinds.contains(&Kind::TfAssignVariableOp), ops.iter().any(|&op| writes_state(graph, op)));
-        Ok((Function { routine: planner.function(function)?, bound, kinds, assigns_variables, changes_state }, planner))
-    }
-}
-
-fn writes_state(graph: &Graph, op: Op) -> bool {
-    let is_handle = |&value: &Value| graph.ty(value).dtype() == Some(DType::Resource);
-    // A TensorArray lasts for one call.
-    let is_lasting = || graph.operands(op).iter().any(is_handle) && !graph.name(op).contains("TensorArray");
-    graph.kind(op).info().effect == Effect::Writes && graph.regions(op).is_empty() && is_lasting()
-}
-
-/// The functions that set up a session's state, in order.
-pub(crate) fn initializers(graph: &Graph) -> Vec<Op> {
-    let symbols = graph.symbols();
-    let lists = graph.ops(graph.top()).filter(|&op| graph.kind(op) == Kind::TfSavedModelSessionInitializer);
-    let named = lists.flat_map(|op| graph.references(op)).filter_map(|name| symbols.get(name).copied());
-    named.filter(|&op| graph.kind(op) == Kind::FuncFunc).collect()
-}
+use crate::{Call, Inspection, Missing, Options, Planner, Signature, State, Survey};
 
 /// The folder of the model at `path`, without links. Where every file of a SavedModel is a link, as in a cache of
 /// downloads, the folder that its graph really lies in counts too.
@@ -219,6 +43,7 @@ pub struct Module {
     /// One for each signature.
     pub(crate) functions: Vec<Function>,
     initializers: Vec<Function>,
+    interrupt_of_initializers: Interrupt,
     globals: Vec<Global>,
     /// The state after the initialisers, which no call sees: each session starts with a fork of it.
     initial: OnceLock<Result<State>>,
@@ -271,12 +96,11 @@ impl Module {
 
     /// Plans a graph that has been through the load pipeline.
     pub(crate) fn new(graph: Graph, options: &Options, families: &[Family]) -> Result<Module> {
-        let (symbols, effects, setup) = (graph.symbols(), &Effects::new(&graph), initializers(&graph));
+        let (effects, setup) = (&Effects::new(&graph), initializers(&graph));
         let replicas = options.replicas;
         ensure!((1..=MOST_REPLICAS).contains(&replicas), "replicas must be from 1 to {MOST_REPLICAS}, not {replicas}");
-        let (device, globals, global_indices) = (Device::named(options)?, Vec::new(), BTreeMap::new());
-        let has_device = device.is_some();
-        let mut linker = Linker { graph: &graph, effects, families, has_device, symbols, globals, global_indices };
+        let device = Device::named(options)?;
+        let mut linker = Linker::new(&graph, effects, families, device.is_some());
         let (mut initializers, mut missing_in_setup) = (Vec::new(), Missing::default());
         for &function in &setup {
             let (function, planner) = linker.link(function)?;
@@ -305,6 +129,7 @@ impl Module {
             signatures,
             functions,
             initializers,
+            interrupt_of_initializers: options.interrupt.clone(),
             globals,
             initial: OnceLock::new(),
             _place: None,
@@ -314,8 +139,7 @@ impl Module {
     pub(crate) fn initial_state(&self) -> Result<&State> {
         let initialise = || {
             let state = State::new(&self.engine.graph, &self.globals)?;
-            let interrupt = &Interrupt::default();
-            let call = Call::new(&self.engine, &state, interrupt);
+            let call = Call::new(&self.engine, &state, &self.interrupt_of_initializers);
             for initializer in &self.initializers {
                 initializer.run(Vec::new(), &call).map_err(|error| error.within("initialising the model"))?;
             }

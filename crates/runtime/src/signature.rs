@@ -96,7 +96,7 @@ fn key(graph: &Graph, function: Op, attrs: Option<&Attrs>, side: &str, index: us
 impl Signature {
     /// The signatures of a module that has not been loaded, so that nothing is known to be missing.
     pub fn all(graph: &Graph) -> Vec<Signature> {
-        signatures(graph, &crate::module::initializers(graph))
+        signatures(graph, &crate::link::initializers(graph))
     }
 
     fn new(graph: &Graph, function: Op, name: &str) -> Signature {

@@ -89,7 +89,7 @@ fn outputs_do_not_borrow_inputs() {
 
 #[test]
 fn a_cancelled_call_ends() {
-    let interrupt = Interrupt { cancelled: Some(Arc::new(AtomicBool::new(true))), deadline: None };
+    let interrupt = Interrupt::on(Arc::new(AtomicBool::new(true)));
     assert_eq!(session(SQUARE).call(0, vec![floats(&[1.0])], &interrupt).unwrap_err().kind, ErrorKind::Cancelled);
 }
 

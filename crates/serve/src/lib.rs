@@ -26,6 +26,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::flags::Flags;
 use crate::models::Manager;
 use crate::net::{Service, Socket};
+pub use crate::rest::check_request;
 use crate::server::Server;
 
 /// Serves until SIGTERM or SIGINT. On wrong usage, and after `--help`, it ends the process.

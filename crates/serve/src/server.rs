@@ -169,7 +169,7 @@ impl Drop for CancelOnDrop {
 fn on_own_thread(task: Task, waiters: &Arc<tokio::sync::Semaphore>) -> Result<CancelOnDrop, Status> {
     let (permit, since) = (waiters.clone().try_acquire_owned().map_err(|_| full())?, Instant::now());
     let cancel = CancelOnDrop(Arc::default());
-    let interrupt = Interrupt { cancelled: Some(cancel.0.clone()), deadline: None };
+    let interrupt = Interrupt::on(cancel.0.clone());
     tokio::task::spawn_blocking(move || {
         let (waited, result) = (since.elapsed(), interrupt.poll().and_then(|()| (task.work)(task.inputs, &interrupt)));
         drop(permit);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tenrace_runtime::Interrupt;
 
@@ -53,7 +53,7 @@ impl CallOptions {
     pub(crate) fn interrupt(&self) -> Interrupt {
         Interrupt {
             cancelled: self.cancellation.as_ref().map(|cancellation| cancellation.0.clone()),
-            deadline: self.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
+            ..Interrupt::after(self.timeout)
         }
     }
 }

@@ -28,7 +28,7 @@ fn a_loop_uses_outer_values() {
 
 #[test]
 fn an_endless_loop_can_be_cancelled() {
-    let interrupt = Interrupt { cancelled: Some(Arc::new(AtomicBool::new(true))), deadline: None };
+    let interrupt = Interrupt::on(Arc::new(AtomicBool::new(true)));
     assert_eq!(interpret(&doubling(), &[0, 1].map(Tensor::scalar), &interrupt).unwrap_err().kind, ErrorKind::Cancelled);
 }
 

@@ -24,7 +24,7 @@ struct Waiting {
 
 impl Waiting {
     fn interrupt(&self) -> Interrupt {
-        Interrupt { cancelled: Some(self.cancelled.clone()), deadline: None }
+        Interrupt::on(self.cancelled.clone())
     }
 }
 
@@ -247,7 +247,7 @@ impl Shared {
     /// If a batch fails, each half of it runs again, so that only the calls at fault fail.
     fn run(&self, batch: &[Waiting], parameters: &super::Parameters) -> Vec<Result<Vec<Tensor>>> {
         let flag = if let [call] = batch { call.cancelled.clone() } else { Flag::default() };
-        let interrupt = Interrupt { cancelled: Some(flag.clone()), deadline: None };
+        let interrupt = Interrupt::on(flag.clone());
         let mut state = lock(&self.state);
         state.running.push((flag.clone(), batch.iter().map(|call| call.cancelled.clone()).collect()));
         state.end_abandoned_batches();

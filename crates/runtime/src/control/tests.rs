@@ -228,7 +228,7 @@ fn an_endless_loop_can_be_cancelled_in_either_tier() {
         let body = counted("%n", "F", "%x", &format!("%next = {step}")).replace("(%i, %1)", "(%i, %0)");
         let session = load("(%x: F, %n: I) -> F", &(body + "return %r#1 : F"), false);
         let cancelled = Arc::new(AtomicBool::new(false));
-        let interrupt = Interrupt { cancelled: Some(cancelled.clone()), deadline: None };
+        let interrupt = Interrupt::on(cancelled.clone());
         std::thread::scope(|scope| {
             let call = scope.spawn(|| session.call(0, vec![Tensor::scalar(1f32), Tensor::scalar(1)], &interrupt));
             std::thread::sleep(std::time::Duration::from_millis(50));

@@ -25,6 +25,7 @@ struct Meeting {
     given: Vec<Option<Tensor>>,
     /// The first replica to have ended. No meeting can be complete after that.
     ended: Option<usize>,
+    running: usize,
     failure: Option<Error>,
 }
 
@@ -39,7 +40,9 @@ struct Leaving<'a>(Replica<'a>);
 
 impl Drop for Leaving<'_> {
     fn drop(&mut self) {
-        lock(&self.0.team.meeting).ended.get_or_insert(self.0.number);
+        let mut meeting = lock(&self.0.team.meeting);
+        meeting.ended.get_or_insert(self.0.number);
+        meeting.running -= 1;
         self.0.team.changed.notify_all();
     }
 }
@@ -56,7 +59,8 @@ impl Team {
         work: impl Fn(usize, &Call) -> Result<Vec<Tensor>> + Sync,
     ) -> Result<Vec<Vec<Tensor>>> {
         call.engine.device.as_ref().map(|device| device.of_replica(size - 1)).transpose()?;
-        let meeting = Meeting { brought: vec![None; size], given: vec![None; size], ended: None, failure: None };
+        let meeting =
+            Meeting { brought: vec![None; size], given: vec![None; size], ended: None, running: size, failure: None };
         let team = &Team { size, meeting: meeting.into(), changed: Condvar::new() };
         let run = &|Leaving(replica): &Leaving| {
             let outcome = work(replica.number, &Call { replica: Some(*replica), ..*call });
@@ -70,6 +74,13 @@ impl Team {
             };
             let others = Vec::from_iter((1..size).map(spawn));
             let first = run(&Leaving(Replica { team, number: 0 }));
+            while team
+                .changed
+                .wait_timeout_while(lock(&team.meeting), POLL, |it| it.running > 0)
+                .is_ok_and(|it| it.1.timed_out())
+            {
+                _ = call.interrupt.poll();
+            }
             let others = others.into_iter().map(|thread| thread.ok().and_then(|it| it.join().ok()).unwrap_or(Err(())));
             [first].into_iter().chain(others).collect()
         });

@@ -9,10 +9,10 @@ use std::sync::Mutex;
 use rustc_hash::FxHashMap;
 use tenrace_ir::{Graph, Op, Value};
 use tenrace_passes::{Effects, Stream, control_dependencies};
-use tenrace_pool::Pool;
 use tenrace_tensor::{Error, Result, Tensor};
 
 use super::RunPiece;
+use crate::Call;
 use crate::frame::{Frame, Layout, Slot};
 use crate::lock;
 use crate::schedule::inputs_of;
@@ -81,7 +81,7 @@ impl Flow {
     }
 
     /// Takes the arguments from `frame`, runs every piece, and leaves the results there.
-    pub fn run(&self, streams: &[Stream], frame: &mut Frame, pool: &Pool, run: &RunPiece) -> Result<()> {
+    pub fn run(&self, streams: &[Stream], frame: &mut Frame, call: &Call, run: &RunPiece) -> Result<()> {
         let mut progress = Progress {
             futures: self.readers.iter().map(|&readers| Future { value: None, readers }).collect(),
             blockers: self.nodes.iter().map(|node| node.before.len()).collect(),
@@ -108,7 +108,8 @@ impl Flow {
                 [only] => drop(self.step(only, guard, &progress, run)),
                 _ => {
                     drop(guard);
-                    pool.run(pool.threads(), &|_, _| self.work(&progress, run));
+                    let pool = &call.engine.pool;
+                    pool.run_watched(pool.threads(), &|_, _| self.work(&progress, run), &|| _ = call.interrupt.poll());
                 }
             }
         }

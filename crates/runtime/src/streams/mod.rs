@@ -102,7 +102,7 @@ impl Scheduler {
         }
         let plan = self.is_planned.load(Relaxed).then(|| lock(&self.plan).clone())??;
         let start = Instant::now();
-        let outcome = self.flow.run(&plan.streams, frame, &call.engine.pool, run);
+        let outcome = self.flow.run(&plan.streams, frame, call, run);
         if nanoseconds_since(start) < plan.to_beat {
             plan.losses.store(0, Relaxed);
         } else if plan.losses.fetch_add(1, Relaxed) + 1 >= MAX_LOSSES {

@@ -1,6 +1,6 @@
 //! Whether a signature can be batched: its declaration must allow it, and a trial must give the same answers.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tenrace_runtime::batching::rows;
 use tenrace_runtime::{Interrupt, Session, Signature, Spec};
@@ -15,7 +15,7 @@ const MOST_ELEMENTS: usize = 1 << 26;
 const TOLERANCE: f64 = 1e-3;
 
 pub fn call(session: &Session, index: usize, inputs: Vec<Tensor>) -> Result<Vec<Tensor>> {
-    session.call(index, inputs, &Interrupt { cancelled: None, deadline: Some(Instant::now() + PATIENCE) })
+    session.call(index, inputs, &Interrupt::after(PATIENCE))
 }
 
 /// Inputs of one row where the count is open: fractions, empty strings, and `seed`, which is 0 or 1, for integers.

@@ -50,6 +50,12 @@ pub fn router(server: &Arc<Server>, metrics_path: Option<String>) -> axum::Route
     })
 }
 
+/// Reads the body of a request for a signature as its route would, without a server.
+pub fn check_request(text: &[u8], signature: &tenrace_runtime::Signature) -> tenrace_tensor::Result<()> {
+    let body = Body::split(text)?;
+    if body.examples.is_some() { examples::input(&body).map(drop) } else { body.tensors(signature).map(drop) }
+}
+
 fn json(body: impl Into<axum::body::Body>) -> Response {
     ([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], body.into()).into_response()
 }

@@ -1,0 +1,99 @@
+//! Turns a module's functions into routines, with their arguments bound to its variables and assets.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+use tenrace_ir::{Effect, Graph, Kind, Op, Value};
+use tenrace_passes::Effects;
+use tenrace_tensor::{DType, Error, Result, Tensor};
+
+use crate::host::Family;
+use crate::signature::bound_input;
+use crate::state::Global;
+use crate::survey::reachable;
+use crate::{Call, Planner, Routine};
+
+/// A function that a session can call.
+pub(crate) struct Function {
+    pub routine: Arc<Routine>,
+    /// The arguments that are bound to globals, in order: the place of each, and the index of its global.
+    pub bound: Vec<(usize, usize)>,
+    /// Those of all the ops that it can run.
+    kinds: FxHashSet<Kind>,
+    assigns_variables: bool,
+    /// Whether it can write to a variable or a table.
+    pub changes_state: bool,
+}
+
+impl Function {
+    pub fn has(&self, kind: Kind) -> bool {
+        self.kinds.contains(&kind)
+    }
+
+    pub fn run(&self, mut inputs: Vec<Tensor>, call: &Call) -> Result<Vec<Tensor>> {
+        for &(place, global) in &self.bound {
+            inputs.insert(place.min(inputs.len()), call.state.globals[global].clone());
+        }
+        let _turn = self.assigns_variables.then(|| call.state.turns.wait(call.interrupt)).transpose()?;
+        self.routine.run(inputs, call)
+    }
+}
+
+/// Plans a module's functions and numbers the globals that they are bound to.
+pub(crate) struct Linker<'a> {
+    graph: &'a Graph,
+    effects: &'a Effects,
+    families: &'a [Family],
+    has_device: bool,
+    symbols: BTreeMap<String, Op>,
+    pub globals: Vec<Global>,
+    global_indices: BTreeMap<Op, usize>,
+}
+
+impl<'a> Linker<'a> {
+    pub fn new(graph: &'a Graph, effects: &'a Effects, families: &'a [Family], has_device: bool) -> Linker<'a> {
+        let (symbols, globals, global_indices) = (graph.symbols(), Vec::new(), BTreeMap::new());
+        Linker { graph, effects, families, has_device, symbols, globals, global_indices }
+    }
+
+    fn symbol(&self, name: &str) -> Result<Op> {
+        self.symbols.get(name).copied().ok_or_else(|| Error::invalid(format!("nothing is named @{name}")))
+    }
+
+    pub fn link(&mut self, function: Op) -> Result<(Function, Planner<'a>)> {
+        let graph = self.graph;
+        let mut bound = Vec::new();
+        for (place, &argument) in graph.arguments(graph.body(function)).iter().enumerate() {
+            let Some(name) = bound_input(graph, function, place) else { continue };
+            let symbol = self.symbol(name)?;
+            let index = *self.global_indices.entry(symbol).or_insert(self.globals.len());
+            if index == self.globals.len() {
+                self.globals.push(Global::declared_by(graph, symbol, graph.ty(argument))?);
+            }
+            bound.push((place, index));
+        }
+        let mut planner = Planner::new(graph, self.effects, self.families);
+        planner.has_device = self.has_device;
+        let ops = reachable(graph, function);
+        let kinds = FxHashSet::from_iter(ops.iter().map(|&op| graph.kind(op)));
+        let (assigns_variables, changes_state) =
+            (kinds.contains(&Kind::TfAssignVariableOp), ops.iter().any(|&op| writes_state(graph, op)));
+        Ok((Function { routine: planner.function(function)?, bound, kinds, assigns_variables, changes_state }, planner))
+    }
+}
+
+fn writes_state(graph: &Graph, op: Op) -> bool {
+    let is_handle = |&value: &Value| graph.ty(value).dtype() == Some(DType::Resource);
+    // A TensorArray lasts for one call.
+    let is_lasting = || graph.operands(op).iter().any(is_handle) && !graph.name(op).contains("TensorArray");
+    graph.kind(op).info().effect == Effect::Writes && graph.regions(op).is_empty() && is_lasting()
+}
+
+/// The functions that set up a session's state, in order.
+pub(crate) fn initializers(graph: &Graph) -> Vec<Op> {
+    let symbols = graph.symbols();
+    let lists = graph.ops(graph.top()).filter(|&op| graph.kind(op) == Kind::TfSavedModelSessionInitializer);
+    let named = lists.flat_map(|op| graph.references(op)).filter_map(|name| symbols.get(name).copied());
+    named.filter(|&op| graph.kind(op) == Kind::FuncFunc).collect()
+}
