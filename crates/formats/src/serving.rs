@@ -7,7 +7,7 @@ use bytes::{Buf, Bytes};
 use prost::Message;
 use tenrace_tensor::{DType, Error, Result, Tensor, ensure};
 
-use crate::checkpoint::mask;
+use crate::checkpoint::is_stored_as;
 use crate::proto::{self, TensorProto};
 use crate::{files, node, saved_model};
 
@@ -58,7 +58,10 @@ pub fn records(path: &Path) -> Result<Vec<Bytes>> {
     fn checked(rest: &mut Bytes, length: u64) -> Result<Bytes> {
         ensure!(length.saturating_add(4) <= rest.len() as u64, "it is cut short");
         let field = rest.split_to(length as usize);
-        ensure!(mask(crc32c::crc32c(&field)) == rest.get_u32_le(), "it is damaged, or is no uncompressed TFRecord");
+        ensure!(
+            is_stored_as(crc32c::crc32c(&field), rest.get_u32_le()),
+            "it is damaged, or is no uncompressed TFRecord"
+        );
         Ok(field)
     }
     let (mut rest, mut records) = (files::map(path)?, Vec::new());

@@ -28,11 +28,14 @@ pub struct Tensor {
     data: Data,
 }
 
+/// A fuzzer would spend its time on tensors that are large but valid.
+const MAX_ELEMENTS: usize = if cfg!(fuzzing) { 1 << 18 } else { isize::MAX as usize / 32 };
+
 /// The number of elements of a shape. It is an error if strides in bytes could overflow, even for an empty shape.
 pub fn element_count(shape: &[usize]) -> Result<usize> {
     ensure!(shape.len() <= MAX_RANK, "a tensor has {} dimensions; the limit is {MAX_RANK}", shape.len());
     let bound = shape.iter().try_fold(1usize, |count, &size| count.checked_mul(size.max(1)));
-    ensure!(bound.is_some_and(|count| count <= isize::MAX as usize / 32), "the shape {shape:?} is too large");
+    ensure!(bound.is_some_and(|count| count <= MAX_ELEMENTS), "the shape {shape:?} is too large");
     Ok(shape.iter().product())
 }
 

@@ -4,7 +4,7 @@ mod slices;
 mod table;
 mod write;
 
-pub use table::mask;
+pub use table::is_stored_as;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -103,11 +103,7 @@ impl Checkpoint {
             data.release();
             (Tensor::from_buffer(dtype, &shape, data)?, crc)
         };
-        ensure!(
-            table::mask(crc) == entry.crc32c,
-            "{} is damaged: wrong checksum; copy the model again",
-            path.display()
-        );
+        ensure!(is_stored_as(crc, entry.crc32c), "{} is damaged: wrong checksum; copy the model again", path.display());
         Ok(tensor)
     }
 }

@@ -22,6 +22,11 @@ pub fn mask(crc: u32) -> u32 {
     crc.rotate_right(15).wrapping_add(0xa282_ead8)
 }
 
+/// A fuzzer is let past, since it cannot forge a checksum as a file's author can.
+pub fn is_stored_as(crc: u32, stored: u32) -> bool {
+    mask(crc) == stored || cfg!(fuzzing)
+}
+
 /// Every entry of the table.
 pub fn read(file: &[u8]) -> Result<HashMap<Vec<u8>, Bytes>> {
     let footer = file.last_chunk::<FOOTER_SIZE>().filter(|footer| footer.ends_with(&MAGIC.to_le_bytes()));
@@ -47,7 +52,10 @@ fn handle(bytes: &mut &[u8]) -> Result<(usize, usize)> {
 fn block(file: &[u8], (offset, size): (usize, usize)) -> Result<Cow<'_, [u8]>> {
     let stored = file.get(offset..).and_then(|rest| rest.get(..size.checked_add(TRAILER_SIZE)?));
     let Some((checked, &crc)) = stored.and_then(<[u8]>::split_last_chunk) else { bail!("a block lies past its end") };
-    ensure!(mask(crc32c::crc32c(checked)) == u32::from_le_bytes(crc), "it is damaged: a block's checksum is wrong");
+    ensure!(
+        is_stored_as(crc32c::crc32c(checked), u32::from_le_bytes(crc)),
+        "it is damaged: a block's checksum is wrong"
+    );
     let contents = &checked[..size];
     match checked[size] {
         0 => Ok(contents.into()),

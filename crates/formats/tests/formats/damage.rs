@@ -100,29 +100,3 @@ fn an_asset_cannot_leave_the_folder() {
         assert!(error("assets/words.txt", link).contains("outside the model's folder"));
     }
 }
-
-#[test]
-fn seeded_corruptions_end_in_a_result_or_an_error() {
-    let mut state = 1u64;
-    let mut random = |below: usize| {
-        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (state >> 33) as usize % below
-    };
-    let folder = tempfile::tempdir().unwrap();
-    for name in ["tf1", "tf2", "graph.pb", "arrays.npz"] {
-        let path = folder.path().join(name);
-        copy(&fixture(name), &path);
-        let file = if path.is_dir() { path.join("saved_model.pb") } else { path.clone() };
-        let (original, mut refused) = (fs::read(&file).unwrap(), 0);
-        for _ in 0..400 {
-            let mut bytes = original.clone();
-            bytes[random(original.len())] ^= 1 << random(8);
-            fs::write(&file, bytes).unwrap();
-            let is_model = !name.ends_with("npz");
-            let failed =
-                if is_model { import(&path, &ImportOptions::default()).is_err() } else { arrays::read(&path).is_err() };
-            refused += usize::from(failed);
-        }
-        assert!(refused > 0, "{name}");
-    }
-}
