@@ -53,6 +53,17 @@ def test_an_archive_runs_as_its_folder(run, iris, tmp_path, form, wrapped):
     assert run(shutil.make_archive(tmp_path / "modèle 1", form, *place), ONE) == run(iris, ONE)
 
 
+def test_a_read_only_folder_runs_and_is_left_as_it_was(run, iris, tmp_path):
+    model = shutil.copytree(iris, tmp_path / "mes modèles/iris (été)")
+    paths = [model, *model.rglob("*")]
+    for path in paths:
+        path.chmod(0o555)
+    # Permissions do not stop root, but the times would show a write.
+    times = [path.stat().st_mtime_ns for path in paths]
+    assert run(model, ONE) == run(iris, ONE)
+    assert [path.stat().st_mtime_ns for path in paths] == times
+
+
 def test_versions_links_and_the_graph_itself(run, iris, tmp_path):
     (tmp_path / "versions/9").mkdir(parents=True)
     (tmp_path / "versions/10").symlink_to(iris)
