@@ -1,7 +1,7 @@
 use std::fs;
 use std::path::Path;
 
-use tenrace_formats::{ImportOptions, arrays, import};
+use tenrace_formats::{ImportOptions, import};
 
 use crate::fixture;
 
