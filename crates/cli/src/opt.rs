@@ -20,13 +20,11 @@ use crate::{Arguments, write_text};
 const STANDARD_INPUT: &str = "<stdin>.mlir";
 
 #[derive(Args)]
-#[command(
-    after_help = "Any pass is a flag too, with one dash or two: -canonicalize, -tf-move-transposes=direction=end
+#[command(after_help = "Any pass is a flag too, with one dash or two: -canonicalize, -tf-move-transposes=direction=end
 
 Examples:
   tenrace opt model.mlir -canonicalize -cse
-  tenrace opt examples/iris -tf-standard-pipeline --check -o optimised/"
-)]
+  tenrace opt examples/iris -tf-standard-pipeline --check -o optimised/")]
 pub struct Opt {
     /// MLIR text, a SavedModel folder, a GraphDef or a .tflite file [default: standard input]
     file: Option<PathBuf>,
