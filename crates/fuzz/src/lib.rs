@@ -3,6 +3,7 @@
 //! A target takes any bytes as far as the product would, and may refuse them but not panic. The tests change the seeds
 //! at random, and `tools/fuzz` lets coverage guide the changes.
 
+pub mod damage;
 mod inputs;
 mod models;
 mod seeds;

@@ -3,20 +3,11 @@
 use std::panic::catch_unwind;
 
 use fastrand::Rng;
-
-const WORDS: [&[u8]; 10] = [b"\0", b"\xff", b"\x7f", b"\xff\xff\xff\x7f", b"0", b"-1", b"?", b"9999", b",", b"\""];
+use tenrace_fuzz::damage;
 
 fn damaged(sound: &[u8], rng: &mut Rng) -> Vec<u8> {
-    let (at, other, size) = (rng.usize(..sound.len()), rng.usize(..sound.len()), rng.usize(1..16));
-    let (flipped, word) = ([sound[at] ^ 1 << rng.u8(..8)], WORDS[rng.usize(..WORDS.len())]);
-    let (new, replaced): (&[u8], _) = match rng.u8(..8) {
-        0..3 => (&flipped, 1),
-        3 | 4 => (word, word.len()),
-        5 => (word, 0),
-        6 => (&sound[other..sound.len().min(other + size)], size),
-        _ => (&[], size),
-    };
-    [&sound[..at], new, sound.get(at + replaced..).unwrap_or_default()].concat()
+    let text = str::from_utf8(sound).ok().filter(|_| rng.bool());
+    text.and_then(|text| damage::words(text, rng)).unwrap_or_else(|| damage::bytes(sound, rng))
 }
 
 fn fuzz(name: &str, count: u64) {

@@ -39,3 +39,15 @@ libfuzzer_sys::fuzz_target!(init: start(), |bytes: &[u8]| {
     bytes.clone_into(&mut INPUT.lock().unwrap());
     _ = panic::catch_unwind(|| (TARGET.run)(bytes, FOLDER.path()));
 });
+
+libfuzzer_sys::fuzz_mutator!(|bytes: &mut [u8], size: usize, most: usize, seed: u32| {
+    let mut rng = fastrand::Rng::with_seed(seed.into());
+    let text = str::from_utf8(&bytes[..size]).ok().filter(|_| rng.u8(..4) > 0);
+    match text.and_then(|text| tenrace_fuzz::damage::words(text, &mut rng)).filter(|new| new.len() <= most) {
+        Some(new) => {
+            bytes[..new.len()].copy_from_slice(&new);
+            new.len()
+        }
+        None => libfuzzer_sys::fuzzer_mutate(bytes, size, most),
+    }
+});
