@@ -15,8 +15,17 @@ const TYPES: &str = "f32 f64 f16 bf16 i1 i8 i16 i32 i64 ui8 ui32 ui64 complex<f3
 /// Numbers, element types, shapes, items of lists, lines, values, symbols and quoted names.
 static WORDS: LazyLock<[Regex; 8]> = LazyLock::new(|| {
     let (types, item) = (r"(bf|f|ui|i)[0-9]+|!tf_type\.[a-z0-9]+", r", [^,()\[\]{}\n]+");
-    [r"-?(?-u:\b)[0-9]+", types, "tensor<([0-9?*]+x)*", item, ".*\n", "[%$][[:word:]#]+", "@[[:word:]]+", r#""[[:word:].]*""#]
-        .map(|pattern| Regex::new(pattern).unwrap())
+    [
+        r"-?(?-u:\b)[0-9]+",
+        types,
+        "tensor<([0-9?*]+x)*",
+        item,
+        ".*\n",
+        "[%$][[:word:]#]+",
+        "@[[:word:]]+",
+        r#""[[:word:].]*""#,
+    ]
+    .map(|pattern| Regex::new(pattern).unwrap())
 });
 
 fn spliced(sound: &[u8], old: Range<usize>, new: &[u8]) -> Vec<u8> {

@@ -11,6 +11,8 @@ use crate::symbols::{Symbols, callees, is_call, is_private, post_order, referenc
 /// A module may grow to this many ops, or to `MAX_GROWTH` times its size if that is more.
 const MAX_OPS: usize = 1 << 20;
 const MAX_GROWTH: usize = 16;
+/// How deeply regions may nest. Passes take time by the square of that.
+const MAX_DEPTH: usize = 1000;
 
 struct Inliner {
     symbols: Symbols,
@@ -58,6 +60,7 @@ pub(crate) fn run(graph: &mut Graph, settings: &Settings) -> Result<()> {
         needed[function] || inliner.has_graph[function] || !is_private(graph, function)
     });
     inliner.check_growth(graph, &roots)?;
+    inliner.check_depth(graph, &roots)?;
     for root in roots {
         let mut pending = graph.walk(graph.body(root));
         pending.reverse();
@@ -126,6 +129,21 @@ impl Inliner {
         if after > limit {
             let message = format!("inlining its calls would turn the model's {before} ops into more than {limit}");
             return Err(Error::unsupported(message + "; write the repetition as a loop"));
+        }
+        Ok(())
+    }
+
+    fn check_depth(&self, graph: &Graph, roots: &[Op]) -> Result<()> {
+        // For an op, the regions around it in its function; for a function, the most around any op that it reaches.
+        let (mut levels, mut depths) = (SecondaryMap::<Op, usize>::new(), SecondaryMap::<Op, usize>::new());
+        for function in post_order(roots, |function| self.called(graph, function)) {
+            for op in graph.walk(graph.body(function)) {
+                let owner = graph.parent(op).map(|region| graph.owner(region)).filter(|&owner| owner != function);
+                levels[op] = owner.map_or(0, |owner| levels[owner] + 1);
+                let depth = levels[op] + self.callee(graph, op).map_or(0, |callee| depths[callee]);
+                ensure!(depth <= MAX_DEPTH, "{}: control flow nests more than {MAX_DEPTH} deep", graph.describe(op));
+                depths[function] = depths[function].max(depth);
+            }
         }
         Ok(())
     }

@@ -206,6 +206,24 @@ fn all_missing_ops_are_reported_together() {
 }
 
 #[test]
+fn branches_that_nest_too_deeply_are_refused_before_they_are_inlined() {
+    let function = |level: usize| {
+        let (head, next) = (if level == 0 { "@main".into() } else { format!("private @f{level}") }, level + 1);
+        format!(
+            r#"func.func {head}(%x: !b) -> !b {{
+              %y = "tf.If"(%x, %x) {{then_branch = @f{next}, else_branch = @f1200}} : (!b, !b) -> !b
+              return %y : !b
+            }}"#
+        )
+    };
+    let functions = String::from_iter((0..1200).map(function));
+    let text = format!("!b = tensor<i1> {functions} func.func private @f1200(%x: !b) -> !b {{ return %x : !b }}");
+    let graph = tenrace_text::parse("in.mlir", &text).unwrap();
+    let error = Module::from_graph(graph, "in.mlir".as_ref(), &Options::default()).err().unwrap();
+    assert!(error.message.contains("nests more than 1000 deep"), "{error}");
+}
+
+#[test]
 fn callers_share_a_function_and_recursion_is_refused() {
     let twice = |callee: &str| {
         session(&format!(

@@ -201,6 +201,7 @@ impl<'a> Parser<'a> {
             match *self.rest().as_bytes() {
                 [] => return Err(self.error_at(start, "this bracket is never closed")),
                 [b'"', ..] => drop(self.string()?),
+                [b'/', b'/', ..] => _ = self.here(),
                 [b'-', b'>', ..] | [b'>' | b'<', b'=', b' ', ..] => self.at += 2,
                 [b'<' | b'(' | b'[' | b'{', ..] => (open, self.at) = (open + 1, self.at + 1),
                 [b'>' | b')' | b']' | b'}', ..] => (open, self.at) = (open.saturating_sub(1), self.at + 1),

@@ -57,6 +57,13 @@ fn aliases_and_locations_are_resolved() {
 }
 
 #[test]
+fn a_comment_inside_brackets_is_only_a_comment() {
+    let commented = "dense<[1, // 1) it's 2\" > [x\n 2]> : tensor<2xi32>";
+    assert_eq!(read_attr(commented), Tensor::vector(&[1, 2]).into());
+    assert_eq!(read_attr("#my.list<1, // :)\n2>"), Attr::Opaque("#my.list<1, 2>".into()));
+}
+
+#[test]
 fn large_constants_are_hex_or_elided() {
     let attr = Attr::from(Tensor::vector(&Vec::from_iter(0..101i16)));
     assert!(print_attr(&attr).starts_with("dense<\"0x000001000200"));
