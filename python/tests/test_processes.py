@@ -11,6 +11,7 @@ ROOT = Path(__file__).parents[2]
 START = """
 import os, shutil, signal, sys, threading, time, traceback
 import numpy as np, pytest, tenrace
+import numpy.testing  # A fork in the middle of its lazy import would leave that locked.
 
 IRIS, COUNTER = "examples/iris", "crates/tenrace/tests/models/counter.mlir"
 FLOWERS = np.random.default_rng(0).uniform(0, 8, (20_000, 4)).astype("f4")
