@@ -13,8 +13,6 @@ use std::path::Path;
 use tempfile::TempDir;
 use tenrace_tensor::Result;
 
-pub use models::{steps, transform};
-
 pub struct Target {
     pub name: &'static str,
     /// Sound files to start from.

@@ -37,7 +37,7 @@ fn call_all(module: Module, choice: usize) -> Result<()> {
 }
 
 /// Each pass, with each value of each of its options; and the conversions.
-pub fn steps() -> &'static [String] {
+fn steps() -> &'static [String] {
     static STEPS: LazyLock<Vec<String>> = LazyLock::new(|| {
         let mut steps = Vec::from(["to tflite", "to GraphDef"].map(String::from));
         for pass in tenrace_opt::passes() {
@@ -52,32 +52,38 @@ pub fn steps() -> &'static [String] {
     &STEPS
 }
 
-/// Takes a copy of a graph through one of the [`steps`].
-pub fn transform(graph: &Graph, step: &str, folder: &Path) -> Result<()> {
-    let mut graph = graph.clone();
+/// Takes a graph through one of the [`steps`].
+fn transform(mut graph: Graph, step: &str, folder: &Path) -> Result<Graph> {
     match step {
         "to tflite" => {
             let options = options(0);
-            tenrace_lite::Converter::new(graph, folder, &options, true)?.finish(None, &[], &|_, _, _| {}).map(drop)
+            tenrace_lite::Converter::new(graph.clone(), folder, &options, true)?.finish(None, &[], &|_, _, _| {})?;
         }
-        "to GraphDef" => tenrace_opt::write_graph_def(graph, &folder.join("written.pb")).map(drop),
+        "to GraphDef" => drop(tenrace_opt::write_graph_def(graph.clone(), &folder.join("written.pb"))?),
         _ => {
             Step::parse(&tenrace_opt::passes(), step, &tenrace_opt::Options::default())?.run(&mut graph)?;
-            graph.verify().map(|()| drop(tenrace_text::print(&graph)))
+            graph.verify()?;
+            tenrace_text::print(&graph);
         }
     }
+    Ok(graph)
 }
 
 fn exercise(graph: Graph, path: &Path, folder: &Path, choice: usize) {
-    _ = transform(&graph, &steps()[choice % steps().len()], folder);
+    _ = transform(graph.clone(), &steps()[choice % steps().len()], folder);
     _ = Module::from_graph(graph, path, &options(choice)).and_then(|module| call_all(module, choice));
 }
 
 pub fn text(bytes: &[u8], folder: &Path) -> Result<()> {
-    let graph = tenrace_text::parse("in.mlir", &decode_text(bytes)?)?;
+    let text = decode_text(bytes)?;
+    let graph = tenrace_text::parse("in.mlir", &text)?;
     let printed = tenrace_text::print(&graph);
     if let Err(error) = tenrace_text::parse("printed.mlir", &printed) {
         panic!("what was printed cannot be read: {error}\n{printed}");
+    }
+    // A case of the passes' tests names the passes that have most to do in it.
+    if let Some(named) = text.lines().rev().find_map(|line| line.strip_prefix("// passes: ")) {
+        _ = named.split(", ").try_fold(graph.clone(), |graph, step| transform(graph, step, folder));
     }
     exercise(graph, &folder.join("in.mlir"), folder, choice(bytes));
     Ok(())

@@ -30,7 +30,12 @@ fn pieces(files: &[Vec<u8>], separator: &str) -> Vec<Vec<u8>> {
 }
 
 pub fn text() -> Vec<Vec<u8>> {
-    pieces(&read(&["opt/tests", "text/tests", "lite/tests", "tenrace/tests", "fuzz/seeds"], &[".mlir"]), "// -----\n")
+    let cases = |file| {
+        let parts = pieces(&[file], "// -----\n");
+        Vec::from_iter(parts.iter().skip(1).map(|case| [&parts[0][..], case].concat()))
+    };
+    let others = read(&["text/tests", "lite/tests", "tenrace/tests", "fuzz/seeds"], &[".mlir"]);
+    read(&["opt/tests"], &[".mlir"]).into_iter().flat_map(cases).chain(pieces(&others, "// -----\n")).collect()
 }
 
 pub fn rules() -> Vec<Vec<u8>> {
