@@ -210,6 +210,14 @@ def test_the_best_classes_have_their_labels(run, tmp_path):
     assert "it has 2 labels" in run(*words, status=1)
 
 
+def test_the_rows_of_a_table_are_not_taken_for_classes(run, iris):
+    assert "no output has a last axis of classes" in run(iris, "--inputs", iris / "../flowers.csv", "--top=2", status=1)
+
+
+def test_an_output_of_an_unknown_kind_is_refused_before_any_work(run):
+    assert "out.xlsx: the name of an output file must end in" in run("absent", "--output=out.xlsx", status=1)
+
+
 def test_the_wheel_carries_the_command_and_the_command_completes(run, iris, tmp_path):
     command = Path(sys.executable).with_name("tenrace")
     done = subprocess.run([command, "run", iris, ONE], check=False, capture_output=True, text=True, cwd=tmp_path)

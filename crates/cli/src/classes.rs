@@ -9,13 +9,14 @@ use crate::summary::{self, real};
 /// How many rows of a batch are shown.
 const MOST_ROWS: usize = 20;
 
-/// Outputs that are not scores of several classes are summarised as usual.
-pub fn lines(outputs: &[(String, Tensor)], top: usize, labels: Option<&Path>) -> Result<Vec<String>> {
+/// Outputs that are not scores of several classes are summarised as usual. With `by_rows`, a first axis counts
+/// examples, and so not classes.
+pub fn lines(outputs: &[(String, Tensor)], by_rows: bool, top: usize, labels: Option<&Path>) -> Result<Vec<String>> {
     let text = labels.map(tenrace_formats::read_text).transpose()?;
     let names = text.as_deref().map(|text| Vec::from_iter(text.trim_end().lines().map(str::trim)));
     let classes = |tensor: &Tensor| {
         let is_real = tensor.dtype().is_float() || tensor.dtype().is_integer();
-        tensor.shape().last().copied().filter(|&count| count > 1 && is_real)
+        tensor.shape().iter().skip(by_rows.into()).next_back().copied().filter(|&count| count > 1 && is_real)
     };
     let is_scores = |(_, tensor): &(String, Tensor)| {
         classes(tensor).is_some_and(|count| names.as_ref().is_none_or(|names| names.len() == count))

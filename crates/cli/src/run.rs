@@ -51,6 +51,7 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
 
 impl Run {
     pub fn execute(self) -> Result<Vec<String>> {
+        self.output.as_deref().map(arrays::check_output).transpose()?;
         let Loaded { session, index, given, table } = self.call.load(Interrupt::after(self.timeout))?;
         let signature = &session.module().signatures()[index];
         let call = |inputs| session.call(index, inputs, &Interrupt::after(self.timeout));
@@ -83,7 +84,10 @@ impl Run {
         match (&self.output, self.top, &self.labels) {
             (Some(file), ..) => arrays::write(file, &named(outputs)).map(|()| Vec::new()),
             (None, None, None) => summary::lines(&named(outputs)),
-            (None, top, labels) => classes::lines(&named(outputs), top.map_or(5, NonZero::get), labels.as_deref()),
+            (None, top, labels) => {
+                let by_rows = table.is_some() || self.steps;
+                classes::lines(&named(outputs), by_rows, top.map_or(5, NonZero::get), labels.as_deref())
+            }
         }
     }
 }

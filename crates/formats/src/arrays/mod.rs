@@ -84,20 +84,30 @@ pub fn parse(text: &str) -> Result<Array> {
     json::read_value(text)
 }
 
+fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+/// Fails unless [`write()`] knows the extension of `path`.
+pub fn check_output(path: &Path) -> Result<()> {
+    if !table::is_for_rows(path) && !matches!(&extension(path)[..], "npz" | "json") {
+        bail!("{}: the name of an output file must end in .npz, .json, .jsonl or .csv", path.display());
+    }
+    Ok(())
+}
+
 /// Writes an `.npz`, `.json`, `.jsonl` or `.csv` file, by the extension of `path`. It appears whole or not at all.
 pub fn write(path: &Path, tensors: &[(String, Tensor)]) -> Result<()> {
+    check_output(path)?;
     let write = || {
         if let Some((name, tensor)) = tensors.iter().find(|(_, tensor)| tensor.handles().is_ok()) {
             bail!("'{name}' is a {}, which no file can hold", tensor.dtype());
         }
-        if table::is_for_rows(path) {
-            return files::replace(path, |file| table::TableWriter::new(file, path).add(tensors));
-        }
-        match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-            Some("npz") => files::replace(path, |file| write_npz(file, tensors)),
-            Some("json") => files::replace(path, |file| json::write_object(file, tensors)),
-            _ => bail!("the name of an output file must end in .npz, .json, .jsonl or .csv"),
-        }
+        files::replace(path, |file| match &extension(path)[..] {
+            "npz" => write_npz(file, tensors),
+            "json" => json::write_object(file, tensors),
+            _ => table::TableWriter::new(file, path).add(tensors),
+        })
     };
     write().map_err(|error| error.within(path.display()))
 }

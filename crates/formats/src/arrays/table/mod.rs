@@ -14,6 +14,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use tenrace_tensor::{DType, Error, Result, Tensor, bail, ensure};
 
 pub use self::write::{TableWriter, is_for_rows};
+use super::extension;
 
 /// How much of a table is looked at to find its form and its header.
 const SAMPLE_BYTES: u64 = 1 << 20;
@@ -95,10 +96,6 @@ fn sample(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     text(path, Arc::default())?.take(SAMPLE_BYTES).read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
-}
-
-fn extension(path: &Path) -> String {
-    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
 impl Table {
