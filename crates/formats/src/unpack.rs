@@ -5,7 +5,7 @@ use std::io::{self, BufReader, Read};
 use std::path::{Component, Path};
 
 use tempfile::TempDir;
-use tenrace_tensor::{Error, Result, bail, ensure};
+use tenrace_tensor::{Error, Result, ensure};
 
 /// Enough of a file to tell an archive by.
 pub const HEAD_BYTES: u64 = 512;
@@ -52,7 +52,13 @@ impl Target {
     }
 
     fn untar(&mut self, bytes: impl Read) -> Result<()> {
-        let mut archive = tar::Archive::new(bytes.take(self.bytes_left.saturating_add(1)));
+        // Headers and padding count too. To the tar reader, the cap looks like a file that is cut short.
+        let mut capped = bytes.take(self.bytes_left);
+        let unpacked = self.add_members(tar::Archive::new(&mut capped));
+        check_room(capped.limit()).and(unpacked)
+    }
+
+    fn add_members(&mut self, mut archive: tar::Archive<impl Read>) -> Result<()> {
         for member in archive.entries()? {
             let member = member?;
             let (name, kind) = (member.path()?.into_owned(), member.header().entry_type());
@@ -75,9 +81,11 @@ impl Target {
         fs::create_dir_all(crate::files::folder_of(&path))?;
         let written = io::copy(&mut contents.take(self.bytes_left), &mut File::create(path)?)?;
         self.bytes_left -= written;
-        if self.bytes_left == 0 {
-            bail!("it grows to over {MOST_GROWTH} times its size; if that is right, unpack it yourself");
-        }
-        Ok(())
+        check_room(self.bytes_left)
     }
+}
+
+fn check_room(bytes_left: u64) -> Result<()> {
+    ensure!(bytes_left > 0, "it grows to over {MOST_GROWTH} times its size; if that is right, unpack it yourself");
+    Ok(())
 }
