@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Once, OnceLock};
 
 use rustc_hash::FxHashSet;
-use tenrace_cpu::{Compiler, Plan, StepTime};
+use tenrace_cpu::{Compiler, LoadedPlan, StepTime};
 use tenrace_ir::text::{PrintOptions, print_with};
 use tenrace_ir::{Graph, Kind, Op};
 use tenrace_pool::Pool;
@@ -30,7 +30,7 @@ const BYTES_PER_OP: usize = 512;
 
 /// The prepared graph, the means to compile parts of it, and the parts compiled so far.
 pub(crate) struct Engine {
-    pub graph: Graph,
+    pub graph: Arc<Graph>,
     /// `None` where every program is interpreted.
     pub compiler: Option<Compiler>,
     pub device: Option<Device>,
@@ -51,7 +51,7 @@ impl Engine {
         ensure!(!(options.interpret && options.no_fallback), "interpret and no_fallback exclude each other");
         let pool = options.pool.clone().unwrap_or_else(|| Arc::new(Pool::new(threads)));
         Ok(Engine {
-            graph,
+            graph: Arc::new(graph),
             device,
             compiler: if options.interpret { None } else { compiler(pool.clone(), options)? },
             stages: Mutex::new(Cache::new(MAX_STAGES, options.max_plan_bytes)),
@@ -66,13 +66,13 @@ impl Engine {
     pub fn build(&self, program: Program, placement: Placement) -> Result<Code> {
         let number = self.built.fetch_add(1, Ordering::Relaxed);
         let print = PrintOptions { elide_above: Some(64), locations: true, ..PrintOptions::default() };
-        self.dump("core", number, || print_with(program.graph(), &print))?;
+        self.dump(&format!("core-{number:03}.mlir"), || print_with(program.graph(), &print))?;
         if let (Some(device), Placement::Device(number_of_device)) = (&self.device, placement)
             && computes(&program)
             && device.can_run(&program)
         {
             let code = device.write(&program)?;
-            self.dump("stablehlo", number, || code.text().to_owned())?;
+            self.dump(&format!("stablehlo-{number:03}.mlir"), || code.text().to_owned())?;
             return Ok(Code::OnDevice(Box::new(code), number_of_device));
         }
         Ok(match &self.compiler {
@@ -81,9 +81,15 @@ impl Engine {
         })
     }
 
-    fn dump(&self, form: &str, number: usize, text: impl FnOnce() -> String) -> Result<()> {
+    /// Notes among the dumps why a stage could not be open.
+    pub fn dump_refusal(&self, error: &Error) {
+        // The note is only a help, so a folder that cannot be written is left for the next dump to report.
+        let _ = self.dump(&format!("not-open-{:03}.txt", self.built.load(Ordering::Relaxed)), || format!("{error}\n"));
+    }
+
+    fn dump(&self, name: &str, text: impl FnOnce() -> String) -> Result<()> {
         let Some(folder) = &self.dump else { return Ok(()) };
-        let file = folder.join(format!("{form}-{number:03}.mlir"));
+        let file = folder.join(name);
         let written = std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&file, text()));
         written.map_err(|error| Error::from(error).within(file.display()))
     }
@@ -112,30 +118,36 @@ fn compiler(pool: Arc<Pool>, options: &Options) -> Result<Option<Compiler>> {
 
 /// A core program in the form that runs.
 pub(crate) enum Code {
-    Compiled(Box<Plan>),
+    Compiled(Box<LoadedPlan>),
     Interpreted(Program),
     /// With the number of the device that its ops ask for.
     OnDevice(Box<DeviceCode>, usize),
 }
 
 impl Code {
-    pub fn run(&self, inputs: &[Tensor], call: &Call) -> Result<Vec<Tensor>> {
+    /// `sizes` are those of an open plan. The inputs are donated, as to [`LoadedPlan::run`].
+    pub fn run(&self, inputs: &mut [Tensor], sizes: &[usize], call: &Call) -> Result<Vec<Tensor>> {
         match (self, call.profile) {
-            (Code::Compiled(plan), None) => plan.run(inputs, call.interrupt),
+            (Code::Compiled(plan), None) => plan.run(inputs, sizes, call.interrupt),
             (Code::Compiled(plan), Some(profile)) => {
-                let (outputs, times) = plan.profile(inputs, call.interrupt)?;
+                let (outputs, times) = plan.profile(inputs, sizes, call.interrupt)?;
                 lock(profile).extend(times);
                 Ok(outputs)
             }
             (Code::OnDevice(code, number), _) => {
                 let device = call.engine.device.as_ref().expect("the device made this code");
                 let target = device.numbered(call.replica.map_or(*number, |replica| replica.number));
-                call.timed(device.platform(), None, || Ok(code.run(device, &[target], &[inputs])?.concat()))
+                call.timed(device.platform(), None, || Ok(code.run(device, &[target], &[&*inputs])?.concat()))
             }
             (Code::Interpreted(program), _) => {
                 call.timed("interpreter", None, || interpret(program, inputs, call.interrupt))
             }
         }
+    }
+
+    /// Whether a result takes over the memory of the input at `index`, if that has no other owner.
+    pub fn takes_over(&self, index: usize) -> bool {
+        matches!(self, Code::Compiled(plan) if plan.takes_over(index))
     }
 
     pub fn footprint(&self) -> usize {

@@ -21,6 +21,7 @@ use crate::schedule::inputs_of;
 pub(crate) type Slot = usize;
 
 /// How a piece gets one of its inputs.
+#[derive(Clone)]
 pub(crate) enum Operand {
     Constant(Tensor),
     /// A later piece needs the value too.
@@ -39,6 +40,11 @@ impl Frame {
         Frame(vec![None; slots])
     }
 
+    /// A frame with `tensors` in its slots, in order.
+    pub fn holding(tensors: &[Tensor]) -> Frame {
+        Frame(tensors.iter().cloned().map(Some).collect())
+    }
+
     pub fn get(&self, slot: Slot) -> &Tensor {
         self.0[slot].as_ref().expect(FILLED)
     }
@@ -55,6 +61,15 @@ impl Frame {
             Operand::Last(slot) => self.0[slot].take().expect(FILLED),
         };
         operands.iter().map(fetch).collect()
+    }
+
+    /// Undoes [`Frame::fetch`].
+    pub fn put_back(&mut self, operands: &[Operand], tensors: Vec<Tensor>) {
+        for (operand, tensor) in operands.iter().zip(tensors) {
+            if let Operand::Last(slot) = *operand {
+                self.0[slot] = Some(tensor);
+            }
+        }
     }
 
     /// Keeps each tensor that has a slot, and drops the others.

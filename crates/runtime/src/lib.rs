@@ -10,7 +10,7 @@
 //! 3. `planner` turns each region into a [`Routine`], which is a list of *pieces*. A piece is either a *host op*, which
 //!    plain Rust executes, or a *segment*: consecutive ops that can be lowered to primitives.
 //! 4. When a call reaches a segment, `segment` compiles it for the shapes at hand into one or more *stages*. `stage`
-//!    says when a later call can use a stage again.
+//!    says when a later call can use a stage again. Where shapes keep changing, `open` makes one stage for them all.
 //!
 //! Three things can run side by side: the independent pieces of one call (`streams`), the parts of one call's batch
 //! (`replicas`), and many calls joined into one ([`batching`]).
@@ -32,6 +32,7 @@ mod lists;
 mod load;
 mod missing;
 mod module;
+mod open;
 mod options;
 mod pipeline;
 mod planner;
@@ -52,6 +53,7 @@ mod tables;
 #[cfg(test)]
 mod tests;
 mod turn;
+mod update;
 mod variables;
 mod variant;
 

@@ -21,15 +21,16 @@
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tenrace_ir::{Dialect, Effect, Graph, Op, Region, Value};
+use tenrace_ir::{Dialect, Effect, Graph, Kind, Op, Region, Value};
 use tenrace_passes::Effects;
 use tenrace_tensor::{Error, Result, ensure};
 
 use crate::device::{Placement, placement_of};
 use crate::host::Family;
 use crate::routine::{Execution, PlannedOp};
-use crate::schedule::{self, captures_of, inputs_of, is_handle};
+use crate::schedule::{self, Role, captures_of, inputs_of, is_handle};
 use crate::survey::reachable;
+use crate::update::find_updates;
 use crate::{HostOp, Missing, Routine};
 
 /// How deeply host ops with regions may nest. Planning and running both recurse that deep.
@@ -46,7 +47,9 @@ pub struct Planner<'a> {
     /// The ops inside missing ones that have been looked at.
     probed: FxHashSet<Op>,
     /// How many ops so far can never be part of a stage.
-    never_lowered: usize,
+    pub(crate) never_lowered: usize,
+    /// How many of those only read or assign a variable, or are loops and branches around such ops.
+    pub(crate) variable_accesses: usize,
     pub(crate) has_device: bool,
     pub(crate) missing: Missing,
     /// Whether any op so far has an effect on state, or depends on it.
@@ -63,6 +66,7 @@ impl<'a> Planner<'a> {
             functions: FxHashMap::default(),
             probed: FxHashSet::default(),
             never_lowered: 0,
+            variable_accesses: 0,
             has_device: false,
             missing: Missing::default(),
             uses_state: false,
@@ -104,6 +108,7 @@ impl<'a> Planner<'a> {
     pub(crate) fn plan(&mut self, parameters: &[Value], ops: &[Op], results: &[Value]) -> Routine {
         self.depth += 1;
         let planned = self.plan_each(ops);
+        let planned = self.with_updates(planned);
         self.depth -= 1;
         Routine::new(self.graph, self.effects, parameters, self.in_running_order(planned), results)
     }
@@ -134,12 +139,37 @@ impl<'a> Planner<'a> {
         planned
     }
 
+    /// Moves each op that can change a variable in place down to its assignment.
+    fn with_updates(&self, planned: Vec<PlannedOp>) -> Vec<PlannedOp> {
+        // A device keeps its own copy of a variable.
+        if self.has_device {
+            return planned;
+        }
+        let mut updates = find_updates(self.graph, &Vec::from_iter(planned.iter().map(|planned| planned.op)));
+        let runs_on_host = planned.iter().filter(|planned| !matches!(planned.execution, Execution::Lowered));
+        let on_host = FxHashSet::from_iter(runs_on_host.map(|planned| planned.op));
+        updates.retain(|assignment, change| on_host.contains(assignment) && !on_host.contains(change));
+        let changes = FxHashSet::from_iter(updates.values().copied());
+        let mut ordered = Vec::with_capacity(planned.len());
+        for one in planned.into_iter().filter(|one| !changes.contains(&one.op)) {
+            if let Some(&change) = updates.get(&one.op) {
+                ordered.push(PlannedOp { op: change, placement: Placement::Host, execution: Execution::InPlace });
+            }
+            ordered.push(one);
+        }
+        ordered
+    }
+
     fn in_running_order(&self, planned: Vec<PlannedOp>) -> Vec<PlannedOp> {
         let mut ops = Vec::new();
         for PlannedOp { op, placement, execution } in &planned {
             // Beside a device, what the CPU computes is gathered with the host ops, so that there are few cuts.
             let stays_off_device = self.has_device && *placement == Placement::Host;
-            ops.push((*op, matches!(execution, Execution::Host(_)) || stays_off_device));
+            ops.push(match execution {
+                Execution::InPlace => (*op, Role::InPlace),
+                Execution::Host(_) => (*op, Role::Host),
+                _ => (*op, if stays_off_device { Role::Host } else { Role::Lowered }),
+            });
         }
         let ranks = schedule::ranks(self.graph, self.effects, &ops);
         let mut ranked = Vec::from_iter(ranks.into_iter().zip(planned));
@@ -174,7 +204,12 @@ impl<'a> Planner<'a> {
             Some(host) if regions_can_be_lowered && tenrace_lower::may_lower(self.graph, op) => {
                 Execution::LoweredOrHost(host)
             }
+            Some(host) if !self.has_device && tenrace_lower::may_lower_top_k(self.graph, op) => {
+                Execution::LoweredOrHost(host)
+            }
             Some(host) => {
+                let is_access = matches!(self.graph.kind(op), Kind::TfReadVariableOp | Kind::TfAssignVariableOp);
+                self.variable_accesses += usize::from(is_access || tenrace_lower::may_lower(self.graph, op));
                 self.never_lowered += 1;
                 Execution::Host(host)
             }

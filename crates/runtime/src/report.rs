@@ -25,18 +25,12 @@ pub(crate) fn prepare(planner: &mut Planner, op: Op) -> Result<Option<Box<dyn Ho
     )
 }
 
-/// Whether the core's check can show the data of an assertion: constant text, and numbers that are of one type unless
-/// they are constant. It then stays inside its stage or loop.
+/// Whether the core's check can show the data of an assertion: constant text, and real numbers. It then stays inside its
+/// stage or loop.
 fn can_be_compiled(Node { graph, op }: Node) -> bool {
-    let mut computed = None;
-    graph.operands(op).iter().skip(1).all(|&value| {
-        graph.ty(value).dtype().is_some_and(|dtype| {
-            let is_real = dtype.is_plain() && !dtype.is_complex();
-            match graph.constant(value) {
-                Some(_) => is_real || dtype == DType::String,
-                None => is_real && *computed.get_or_insert(dtype) == dtype,
-            }
-        })
+    graph.operands(op).iter().skip(1).all(|&value| match graph.ty(value).dtype() {
+        Some(DType::String) => graph.constant(value).is_some(),
+        dtype => dtype.is_some_and(|dtype| dtype.is_plain() && !dtype.is_complex()),
     })
 }
 

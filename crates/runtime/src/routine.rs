@@ -11,6 +11,7 @@ use crate::frame::{Frame, Operand, Slot, SlotMap};
 use crate::schedule::inputs_of;
 use crate::segment::Segment;
 use crate::streams::{StreamScheduler, THRESHOLD};
+use crate::update::Update;
 use crate::{Call, HostOp};
 
 /// Who runs an op.
@@ -20,6 +21,8 @@ pub(crate) enum Execution {
     Host(Box<dyn HostOp>),
     /// A stage where the shapes of a call allow it, and otherwise the host op.
     LoweredOrHost(Box<dyn HostOp>),
+    /// A stage of its own, which is one piece with the assignment after it: see [`Update`].
+    InPlace,
 }
 
 /// An op, with what the planner has decided for it.
@@ -33,6 +36,7 @@ pub(crate) struct PlannedOp {
 enum Piece {
     Host(HostPiece),
     Segment(Segment),
+    Update(Box<Update>),
 }
 
 impl Piece {
@@ -40,12 +44,13 @@ impl Piece {
         match self {
             Piece::Host(host) => std::slice::from_ref(&host.op),
             Piece::Segment(segment) => segment.ops(),
+            Piece::Update(update) => update.ops(),
         }
     }
 
     fn placement(&self) -> Placement {
         match self {
-            Piece::Host(_) => Placement::Host,
+            Piece::Host(_) | Piece::Update(_) => Placement::Host,
             Piece::Segment(segment) => segment.placement,
         }
     }
@@ -55,7 +60,7 @@ impl Piece {
         match self {
             Piece::Host(host) => estimated_cost(graph, host.op).unwrap_or(THRESHOLD),
             // It is taken to gain nothing from a stream: its kernels have all the threads already.
-            Piece::Segment(_) => 0,
+            Piece::Segment(_) | Piece::Update(_) => 0,
         }
     }
 }
@@ -97,8 +102,13 @@ impl Routine {
             piece_of_each_op.extend(piece.ops().iter().map(|&op| (op, index)));
         }
         let estimates = Vec::from_iter(pieces.iter().map(|piece| piece.estimated_cost(graph)));
+        let mut streams = None;
+        // Streams share tensors between frames, and a shared tensor is not updated in place.
+        if !pieces.iter().any(|piece| matches!(piece, Piece::Update(_))) {
+            streams = StreamScheduler::new(graph, effects, &slot_map, &piece_of_each_op, results, &estimates);
+        }
         Routine {
-            streams: StreamScheduler::new(graph, effects, &slot_map, &piece_of_each_op, results, &estimates),
+            streams,
             parameters: slot_map.slots(parameters),
             results: slot_map.operands(graph, results, ops.len() + 1),
             slot_map,
@@ -136,6 +146,7 @@ impl Routine {
             match &self.pieces[index] {
                 Piece::Segment(segment) => segment.run(&self.slot_map, frame, call)?,
                 Piece::Host(host) => host.run(frame, call)?,
+                Piece::Update(update) => update.run(&self.slot_map, frame, call)?,
             }
             call.interrupt.poll()
         };
@@ -154,6 +165,8 @@ impl Routine {
 /// Makes a piece of each host op, and one of each longest stretch of other ops that have the same placement.
 fn group_into_pieces(graph: &Graph, slot_map: &SlotMap, planned: Vec<PlannedOp>) -> Vec<Piece> {
     let mut pieces = Vec::new();
+    // The first op of an update, until its assignment comes.
+    let mut change = None;
     for (position, PlannedOp { op, placement, execution }) in planned.into_iter().enumerate() {
         let host_piece = |code| HostPiece {
             op,
@@ -166,7 +179,16 @@ fn group_into_pieces(graph: &Graph, slot_map: &SlotMap, planned: Vec<PlannedOp>)
             Execution::Lowered => None,
             Execution::LoweredOrHost(code) => Some(host_piece(code)),
             Execution::Host(code) => {
-                pieces.push(Piece::Host(host_piece(code)));
+                pieces.push(match change.take() {
+                    Some(change) => {
+                        Piece::Update(Box::new(Update::new(graph, slot_map, position - 1, change, host_piece(code))))
+                    }
+                    None => Piece::Host(host_piece(code)),
+                });
+                continue;
+            }
+            Execution::InPlace => {
+                change = Some(Segment::new(position, placement, op, None));
                 continue;
             }
         };
@@ -179,6 +201,10 @@ fn group_into_pieces(graph: &Graph, slot_map: &SlotMap, planned: Vec<PlannedOp>)
 }
 
 impl HostPiece {
+    pub fn op(&self) -> Op {
+        self.op
+    }
+
     pub fn run(&self, frame: &mut Frame, call: &Call) -> Result<()> {
         let engine = call.engine;
         self.execute(frame, call).map_err(|error| engine.blame(self.op, error).within(engine.graph.describe(self.op)))

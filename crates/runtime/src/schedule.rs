@@ -12,6 +12,9 @@
 //!
 //! A stable sort by phase gives the read, `Relu`, `Mul`, `AsString`. It keeps every dependence, and leaves as few
 //! segments as there can be. The reads and writes of one resource count as dependences, so they keep their order.
+//!
+//! An update in place is one piece with its assignment, in a host phase. It also waits for the earlier ops that read the
+//! old value, since a value that they still needed would have to be copied.
 
 use rustc_hash::FxHashMap;
 use tenrace_ir::{Graph, Kind, Op, Value};
@@ -35,6 +38,15 @@ pub(crate) fn is_handle(graph: &Graph, value: Value) -> bool {
     matches!(graph.ty(value).dtype(), Some(DType::Resource | DType::Variant))
 }
 
+/// In which phases an op can run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    Lowered,
+    Host,
+    /// It changes its first operand, and the next op assigns the result to a variable.
+    InPlace,
+}
+
 /// Ops run in the order of a stable sort by this.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Rank {
@@ -43,18 +55,18 @@ pub(crate) struct Rank {
     position: usize,
 }
 
-/// The rank of each op. `ops` are in program order, each with whether it is a host op.
+/// The rank of each op. `ops` are in program order, each with its role.
 ///
 /// A list is a buffer only if its whole life lies in one stage, so the op that makes it waits for its first user.
-pub(crate) fn ranks(graph: &Graph, effects: &Effects, ops: &[(Op, bool)]) -> Vec<Rank> {
+pub(crate) fn ranks(graph: &Graph, effects: &Effects, ops: &[(Op, Role)]) -> Vec<Rank> {
     let phases = phases(graph, effects, ops);
     let mut ranks = Vec::from_iter(phases.into_iter().enumerate().map(|(position, phase)| Rank { phase, position }));
     let mut first_uses: FxHashMap<Value, Rank> = FxHashMap::default();
-    for (&(op, is_host), rank) in ops.iter().zip(&mut ranks).rev() {
+    for (&(op, role), rank) in ops.iter().zip(&mut ranks).rev() {
         let makes_list =
             matches!(graph.kind(op), Kind::TfTensorListReserve | Kind::TfTensorListFromTensor | Kind::TfTensorArrayV3);
         if makes_list
-            && !is_host
+            && role == Role::Lowered
             && let Some(&first_use) = graph.results(op).iter().filter_map(|value| first_uses.get(value)).min()
         {
             *rank = first_use;
@@ -68,18 +80,31 @@ pub(crate) fn ranks(graph: &Graph, effects: &Effects, ops: &[(Op, bool)]) -> Vec
 }
 
 /// The earliest phase that each op can run in.
-fn phases(graph: &Graph, effects: &Effects, ops: &[(Op, bool)]) -> Vec<usize> {
+fn phases(graph: &Graph, effects: &Effects, ops: &[(Op, Role)]) -> Vec<usize> {
     let controls = control_dependencies(graph, effects, &Vec::from_iter(ops.iter().map(|&(op, _)| op)));
     let mut phases: Vec<usize> = Vec::new();
     let mut phase_of_value: FxHashMap<Value, usize> = FxHashMap::default();
-    for (&(op, is_host), earlier_ops) in ops.iter().zip(controls) {
-        let of_inputs = inputs_of(graph, op).into_iter().filter_map(|value| phase_of_value.get(&value).copied());
-        let of_effects = earlier_ops.into_iter().map(|position| phases[position]);
-        let earliest = of_inputs.chain(of_effects).max().unwrap_or(0);
+    let mut last_reads: FxHashMap<Value, usize> = FxHashMap::default();
+    for (position, &(op, role)) in ops.iter().enumerate() {
+        let earliest_of = |at: usize| {
+            let inputs = inputs_of(graph, ops[at].0);
+            let of_inputs = inputs.into_iter().filter_map(|value| phase_of_value.get(&value).copied());
+            of_inputs.chain(controls[at].iter().filter_map(|&earlier| phases.get(earlier).copied())).max().unwrap_or(0)
+        };
+        let mut earliest = earliest_of(position);
+        if role == Role::InPlace {
+            let last_read = last_reads.get(&graph.operands(op)[0]).copied().unwrap_or(0);
+            earliest = earliest.max(earliest_of(position + 1)).max(last_read);
+        }
+        let is_host = role != Role::Lowered;
         let is_host_phase = earliest.is_multiple_of(2);
         let phase = if is_host == is_host_phase { earliest } else { earliest + 1 };
         for &result in graph.results(op) {
             phase_of_value.insert(result, phase);
+        }
+        for value in inputs_of(graph, op) {
+            let last_read = last_reads.entry(value).or_default();
+            *last_read = phase.max(*last_read);
         }
         phases.push(phase);
     }

@@ -16,18 +16,21 @@
 //! before the op that makes the list, and that op falls back.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Instant;
 
-use tenrace_ir::{Op, Value};
+use rustc_hash::FxHashSet;
+use tenrace_ir::{Graph, Op, Value};
 use tenrace_lower::{Lowering, Stop};
-use tenrace_tensor::{Error, Result};
+use tenrace_tensor::{Error, ErrorKind, Result, ensure};
 
 use crate::device::Placement;
-use crate::engine::Engine;
-use crate::frame::{Frame, Slot, SlotMap};
+use crate::engine::{Code, Engine};
+use crate::frame::{Frame, Operand, Slot, SlotMap};
+use crate::open::{History, OpenStage, OpenStages, Recipe, Sizes, Steps};
 use crate::routine::HostPiece;
 use crate::schedule::inputs_of;
-use crate::stage::{Key, KeySlots, Stage};
+use crate::stage::{Key, Stage, StageTable};
 use crate::{Call, lock};
 
 /// Consecutive ops of a routine that can be lowered, for some shapes at least.
@@ -38,10 +41,22 @@ pub(crate) struct Segment {
     ops: Vec<Op>,
     /// For each op that may fail to lower, its host op.
     fallbacks: Vec<Option<HostPiece>>,
-    /// For each op, the key slots of the stages that have started there: seldom more than one set.
-    key_slots: RwLock<Vec<Vec<Arc<KeySlots>>>>,
+    /// For each op, the stages that have started there.
+    starts: Vec<OnceLock<Box<Start>>>,
     /// Held while compiling, so that callers who arrive together with a new shape compile it once.
     compiling: Mutex<()>,
+}
+
+#[derive(Default)]
+struct Start {
+    exact: StageTable,
+    open: OpenStages,
+}
+
+/// The stage that takes a call.
+enum Chosen {
+    Exact(Arc<Stage>),
+    Open(Arc<OpenStage>, Sizes),
 }
 
 /// Some ops of a segment, lowered as far as they go.
@@ -62,7 +77,7 @@ impl Segment {
             placement,
             ops: vec![first],
             fallbacks: vec![fallback],
-            key_slots: RwLock::default(),
+            starts: vec![OnceLock::new()],
             compiling: Mutex::default(),
         }
     }
@@ -74,8 +89,10 @@ impl Segment {
     pub fn push(&mut self, op: Op, fallback: Option<HostPiece>) {
         self.ops.push(op);
         self.fallbacks.push(fallback);
+        self.starts.push(OnceLock::new());
     }
 
+    /// If a stage fails, what it took from the frame is put back.
     pub fn run(&self, slot_map: &SlotMap, frame: &mut Frame, call: &Call) -> Result<()> {
         let mut next = 0;
         while next < self.ops.len() {
@@ -93,69 +110,150 @@ impl Segment {
             host.run(frame, call)?;
             return Ok(start + 1);
         }
-        let stage = match self.find(start, frame, call.engine) {
-            Some(stage) => stage,
-            None => self.compile_once(start, slot_map, frame, call.engine)?,
+        let stage = match self.choose(start, slot_map, frame, call.engine)? {
+            Chosen::Exact(stage) => stage,
+            Chosen::Open(stage, sizes) => {
+                let began = Instant::now();
+                match run_code(&stage.code, &stage.inputs, &stage.outputs, &sizes, frame, call) {
+                    Ok(()) => {
+                        stage.count_call(sizes, began, call.engine);
+                        return Ok(stage.end);
+                    }
+                    // Only an exact stage can say which element failed a check, and against which size.
+                    Err(error) if error.kind == ErrorKind::Invalid => {
+                        self.exact(start, slot_map, frame, call.engine)?
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
         };
         let Some(code) = &stage.code else {
             fallback.expect("only an op that has a host op is left out of its stage").run(frame, call)?;
             return Ok(start + 1);
         };
-        let results = code.run(&frame.fetch(&stage.inputs), call);
-        let results = results.map_err(|error| call.engine.blame_check(&self.ops[start..stage.end], error))?;
-        frame.store(&stage.outputs, results);
+        let outcome = run_code(code, &stage.inputs, &stage.outputs, &[], frame, call);
+        outcome.map_err(|error| call.engine.blame_check(&self.ops[start..stage.end], error))?;
         Ok(stage.end)
     }
 
-    /// The cached stage that starts at the op `start` and fits what `frame` holds.
-    fn find(&self, start: usize, frame: &Frame, engine: &Engine) -> Option<Arc<Stage>> {
-        let key_slots = self.key_slots.read().unwrap_or_else(PoisonError::into_inner);
-        for slots in key_slots.get(start)? {
-            let hash = slots.hash(frame);
-            let cached = lock(&engine.stages).get(hash).cloned();
-            if let Some(stage) = cached
-                && stage.fits(slots, frame)
-            {
-                return Some(stage);
-            }
+    /// Whether the first stage makes a result in the memory of the input in `slot`, if that has no other owner.
+    pub fn takes_over(&self, slot: Slot, slot_map: &SlotMap, frame: &Frame, engine: &Engine) -> Result<bool> {
+        let takes = |code: &Code, inputs: &[Operand]| {
+            let index = inputs.iter().position(|input| matches!(*input, Operand::Last(own) if own == slot));
+            index.is_some_and(|index| code.takes_over(index))
+        };
+        Ok(match self.choose(0, slot_map, frame, engine)? {
+            Chosen::Exact(stage) => stage.code.as_ref().is_some_and(|code| takes(code, &stage.inputs)),
+            Chosen::Open(stage, _) => takes(&stage.code, &stage.inputs),
+        })
+    }
+
+    fn start(&self, index: usize) -> &Start {
+        self.starts[index].get_or_init(Box::default)
+    }
+
+    /// The stage that starts at the op `start` and takes what `frame` holds. It is compiled if there is none.
+    fn choose(&self, start: usize, slot_map: &SlotMap, frame: &Frame, engine: &Engine) -> Result<Chosen> {
+        match self.find(start, frame, engine) {
+            Some(chosen) => Ok(chosen),
+            None => self.compile_once(start, slot_map, frame, engine),
         }
-        None
+    }
+
+    fn find(&self, start: usize, frame: &Frame, engine: &Engine) -> Option<Chosen> {
+        let Start { exact, open } = self.start(start);
+        if let Some(stage) = exact.find(frame, engine) {
+            return Some(Chosen::Exact(stage));
+        }
+        let (stage, sizes) = open.find(exact, frame, engine)?;
+        Some(Chosen::Open(stage, sizes))
     }
 
     #[cold]
-    fn compile_once(&self, start: usize, slot_map: &SlotMap, frame: &Frame, engine: &Engine) -> Result<Arc<Stage>> {
+    fn compile_once(&self, start: usize, slot_map: &SlotMap, frame: &Frame, engine: &Engine) -> Result<Chosen> {
         let _compiling = lock(&self.compiling);
-        if let Some(stage) = self.find(start, frame, engine) {
-            return Ok(stage);
+        if let Some(chosen) = self.find(start, frame, engine) {
+            return Ok(chosen);
         }
-        let stage = Arc::new(self.compile(start, slot_map, frame, engine)?);
-        let hash = stage.key.slots.hash(frame);
-        let bytes = stage.footprint();
-        // What is evicted is dropped only after the cache's lock is released.
-        let _evicted = lock(&engine.stages).insert(hash, stage.clone(), bytes);
-        Ok(stage)
+        let compile_open = |history: &History| {
+            let stage = self.compile_open(start, history, slot_map, frame, engine);
+            stage.inspect_err(|error| engine.dump_refusal(error))
+        };
+        if engine.compiler.is_some()
+            && self.placement == Placement::Host
+            && self.start(start).open.note_miss(&self.slots_read(start, slot_map, &engine.graph), frame, compile_open)
+            && let Some(chosen) = self.find(start, frame, engine)
+        {
+            return Ok(chosen);
+        }
+        self.exact(start, slot_map, frame, engine).map(Chosen::Exact)
+    }
+
+    fn exact(&self, start: usize, slot_map: &SlotMap, frame: &Frame, engine: &Engine) -> Result<Arc<Stage>> {
+        match self.start(start).exact.find(frame, engine) {
+            Some(stage) => Ok(stage),
+            None => Ok(StageTable::insert(self.compile(start, slot_map, frame, engine)?, frame, engine)),
+        }
+    }
+
+    /// The slots of the values that the ops from `start` on find in the frame.
+    fn slots_read(&self, start: usize, slot_map: &SlotMap, graph: &Graph) -> Vec<Slot> {
+        let mut seen = FxHashSet::default();
+        let mut slots = Vec::new();
+        for &op in &self.ops[start..] {
+            let new = inputs_of(graph, op).into_iter().filter(|&value| seen.insert(value));
+            slots.extend(new.filter_map(|value| slot_map.slot(value)));
+            seen.extend(graph.results(op));
+        }
+        slots
+    }
+
+    /// The results of the ops at `indices` that later ops need.
+    fn outputs(&self, indices: Range<usize>, slot_map: &SlotMap, graph: &Graph) -> Vec<Value> {
+        let position_after = self.position + indices.end;
+        let defined = self.ops[indices].iter().flat_map(|&op| graph.results(op));
+        defined.copied().filter(|&value| slot_map.is_live_at(value, position_after)).collect()
+    }
+
+    fn compile_open(
+        &self,
+        start: usize,
+        history: &History,
+        slot_map: &SlotMap,
+        frame: &Frame,
+        engine: &Engine,
+    ) -> Result<OpenStage> {
+        let graph = &engine.graph;
+        // A first probe shows where the stage ends, and which inputs decide shapes.
+        let Lowered { lowering, inputs, end, .. } = self.lower_to_end(start, Some(history), slot_map, frame, engine)?;
+        ensure!(end > start, "{}: it cannot be compiled for these shapes", graph.describe(self.ops[start]));
+        let keyed = lowering.keyed();
+        let slots = slot_map.slots(&inputs).into_iter().flatten().enumerate();
+        let described = Vec::from_iter(slots.map(|(place, slot)| (inputs[place], slot, keyed.contains(&place))));
+        let outputs = self.outputs(start..end, slot_map, graph);
+        let compile = |steps: Steps| {
+            let ops = self.ops[start..end].to_vec();
+            let recipe = Recipe::new(graph.clone(), ops, &described, outputs.clone(), frame, (history, steps))?;
+            let inputs = slot_map.operands(graph, &inputs, self.position + end);
+            OpenStage::compile(recipe, inputs, slot_map.slots(&outputs), end, frame, engine)
+        };
+        compile(Steps::One).or_else(|error| compile(Steps::Largest).map_err(|_| error))
     }
 
     fn compile(&self, start: usize, slot_map: &SlotMap, frame: &Frame, engine: &Engine) -> Result<Stage> {
         let graph = &engine.graph;
-        let mut lowered = self.lower(start..self.ops.len(), slot_map, frame, engine)?;
-        if start < lowered.end && lowered.end < lowered.reached {
-            // Lowering went past the last op where the stage can end, and cannot take ops back.
-            lowered = self.lower(start..lowered.end, slot_map, frame, engine)?;
-        }
-        let Lowered { lowering, inputs, end, .. } = lowered;
+        let Lowered { lowering, inputs, end, .. } = self.lower_to_end(start, None, slot_map, frame, engine)?;
         if end == start && self.fallbacks[start].is_none() {
             let error = Error::unsupported("the shape of its result cannot be found before it runs");
             return Err(error.within(graph.describe(self.ops[start])));
         }
 
         let position_after = self.position + end;
-        let defined = self.ops[start..end].iter().flat_map(|&op| graph.results(op));
-        let outputs = Vec::from_iter(defined.copied().filter(|&value| slot_map.is_live_at(value, position_after)));
+        let outputs = self.outputs(start..end, slot_map, graph);
 
         let by_type = Vec::from_iter(slot_map.slots(&inputs).into_iter().flatten());
         let by_value = lowering.keyed().into_iter().map(|input| by_type[input]).collect();
-        let key = Key::of(self.intern_key_slots(start, by_type, by_value), frame);
+        let key = Key::of(self.start(start).exact.intern(by_type, by_value), frame);
 
         let code = if end > start { Some(engine.build(lowering.finish(&outputs), self.placement)?) } else { None };
         Ok(Stage {
@@ -167,16 +265,35 @@ impl Segment {
         })
     }
 
-    /// Lowers the ops at `indices`, up to the first cut.
+    /// Lowers the ops from `start` on, up to the last one where a stage can end.
+    fn lower_to_end<'a>(
+        &self,
+        start: usize,
+        history: Option<&History>,
+        slot_map: &SlotMap,
+        frame: &Frame,
+        engine: &'a Engine,
+    ) -> Result<Lowered<'a>> {
+        let lowered = self.lower(start..self.ops.len(), history, slot_map, frame, engine)?;
+        if start < lowered.end && lowered.end < lowered.reached {
+            // Lowering went past the last op where the stage can end, and cannot take ops back.
+            return self.lower(start..lowered.end, history, slot_map, frame, engine);
+        }
+        Ok(lowered)
+    }
+
+    /// Lowers the ops at `indices`, up to the first cut. With a `history` it is a probe, which may not read an input whose
+    /// shape varies.
     fn lower<'a>(
         &self,
         indices: Range<usize>,
+        history: Option<&History>,
         slot_map: &SlotMap,
         frame: &Frame,
         engine: &'a Engine,
     ) -> Result<Lowered<'a>> {
         let graph = &engine.graph;
-        let mut lowering = Lowering::new(graph);
+        let mut lowering = if history.is_some() { Lowering::new(graph).probing() } else { Lowering::new(graph) };
         let mut inputs = Vec::new();
         let mut live_lists = Vec::new();
         let mut reached = indices.start;
@@ -186,8 +303,12 @@ impl Segment {
                 if let Some(slot) = slot_map.slot(value)
                     && !lowering.is_bound(value)
                 {
-                    // The program may keep the value as a constant, long after the caller has changed its array.
-                    lowering.input(value, &frame.get(slot).clone().into_owned());
+                    let tensor = frame.get(slot);
+                    if history.is_some_and(|history| history.has_varying_shape(slot)) {
+                        lowering.opaque_input(value, tensor.dtype(), tensor.shape());
+                    } else {
+                        lowering.input(value, tensor);
+                    }
                     inputs.push(value);
                 }
             }
@@ -204,16 +325,19 @@ impl Segment {
         }
         Ok(Lowered { lowering, inputs, reached, end })
     }
+}
 
-    /// The equal key slots among those of the op `start`, added if there are none yet.
-    fn intern_key_slots(&self, start: usize, by_type: Vec<Slot>, by_value: Vec<Slot>) -> Arc<KeySlots> {
-        let mut all = self.key_slots.write().unwrap_or_else(PoisonError::into_inner);
-        all.resize(self.ops.len(), Vec::new());
-        if let Some(known) = all[start].iter().find(|slots| slots.by_type == by_type && slots.by_value == by_value) {
-            return known.clone();
-        }
-        let slots = Arc::new(KeySlots::new(by_type, by_value));
-        all[start].push(slots.clone());
-        slots
-    }
+fn run_code(
+    code: &Code,
+    inputs: &[Operand],
+    outputs: &[Option<Slot>],
+    sizes: &[usize],
+    frame: &mut Frame,
+    call: &Call,
+) -> Result<()> {
+    let mut tensors = frame.fetch(inputs);
+    let results =
+        code.run(&mut tensors, sizes, call).inspect_err(|_| frame.put_back(inputs, std::mem::take(&mut tensors)))?;
+    frame.store(outputs, results);
+    Ok(())
 }

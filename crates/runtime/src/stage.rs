@@ -12,14 +12,15 @@
 //! slots, looks the hash up in the engine's cache, and has [`Stage::fits`] rule out a collision.
 
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, PoisonError, RwLock};
 
 use rustc_hash::FxHasher;
 use tenrace_tensor::{DType, Tensor};
 
-use crate::engine::Code;
+use crate::engine::{Code, Engine};
 use crate::frame::{Frame, Operand, Slot};
+use crate::lock;
 
 /// The slots of a frame whose contents choose among the stages that start at one op.
 pub(crate) struct KeySlots {
@@ -102,5 +103,42 @@ impl Stage {
     pub fn footprint(&self) -> usize {
         let key_bytes: usize = self.key.values.iter().map(|value| value.bytes().len()).sum();
         key_bytes + self.code.as_ref().map_or(0, Code::footprint)
+    }
+}
+
+/// The stages that start at one op. They lie in the engine's cache, and this has their key slots: seldom more than one
+/// set.
+#[derive(Default)]
+pub(crate) struct StageTable(RwLock<Vec<Arc<KeySlots>>>);
+
+impl StageTable {
+    /// The cached stage that fits what `frame` holds.
+    pub fn find(&self, frame: &Frame, engine: &Engine) -> Option<Arc<Stage>> {
+        let key_slots = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        key_slots.iter().find_map(|slots| {
+            let hash = slots.hash(frame);
+            let cached = lock(&engine.stages).get(hash).cloned();
+            cached.filter(|stage| stage.fits(slots, frame))
+        })
+    }
+
+    /// The equal key slots among this table's, added if there are none yet.
+    pub fn intern(&self, by_type: Vec<Slot>, by_value: Vec<Slot>) -> Arc<KeySlots> {
+        let mut all = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = all.iter().find(|slots| slots.by_type == by_type && slots.by_value == by_value) {
+            return known.clone();
+        }
+        let slots = Arc::new(KeySlots::new(by_type, by_value));
+        all.push(slots.clone());
+        slots
+    }
+
+    /// Caches a stage that was made for what `frame` holds.
+    pub fn insert(stage: Stage, frame: &Frame, engine: &Engine) -> Arc<Stage> {
+        let stage = Arc::new(stage);
+        let hash = stage.key.slots.hash(frame);
+        // What is evicted is dropped only after the cache's lock is released.
+        let _evicted = lock(&engine.stages).insert(hash, stage.clone(), stage.footprint());
+        stage
     }
 }

@@ -1,8 +1,9 @@
 //! Compiling a model ahead of time.
 
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
-use tenrace_aot::Request;
+use tenrace_aot::{Request, SizeRange};
 
 use crate::{Error, Options, Result};
 
@@ -68,7 +69,16 @@ impl Compilation {
 
     /// The shape of an input. Each input that has an unknown size needs one.
     pub fn shape(mut self, input: impl Into<String>, shape: &[usize]) -> Compilation {
-        self.0.shapes.push((input.into(), shape.to_vec()));
+        self.0.shapes.0.push((input.into(), shape.iter().copied().map(SizeRange::fixed).collect()));
+        self
+    }
+
+    /// The sizes that each axis of an input may have. Each call then gives those that vary. Equal ranges in different
+    /// inputs are one size.
+    pub fn shape_ranges(mut self, input: impl Into<String>, ranges: &[RangeInclusive<usize>]) -> Compilation {
+        let range =
+            |range: &RangeInclusive<usize>| SizeRange { least: *range.start(), greatest: *range.end(), step: 1 };
+        self.0.shapes.0.push((input.into(), ranges.iter().map(range).collect()));
         self
     }
 

@@ -45,6 +45,11 @@ pub fn cycles(prim: &Prim) -> f64 {
     }
 }
 
+/// Whether `prim` is about one instruction on a vector of any type that has them.
+pub fn is_cheap(prim: &Prim) -> bool {
+    cycles(prim) < 1.0 && *prim != Prim::Popcount
+}
+
 /// The name of the primitive, with its dialect.
 pub fn full_name(prim: &Prim) -> &'static str {
     let (kind, _) = prim.clone().into_parts();

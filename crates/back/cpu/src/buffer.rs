@@ -7,7 +7,7 @@ use tenrace_tensor::{DType, Tensor};
 pub struct BufferId(pub usize);
 
 impl BufferId {
-    /// Every plan's first buffer is empty and at address 0, so that an offset in it passes a number to a kernel.
+    /// Every plan's first buffer is empty.
     pub const NULL: BufferId = BufferId(0);
 }
 
@@ -23,8 +23,8 @@ pub enum Storage {
     Packed,
     /// A place in the arena.
     Scratch,
-    /// So many bytes of the arena, through which a pipeline moves a larger tensor.
-    LineBuffers(usize),
+    /// So many bytes of the arena, in which each thread holds its piece of a larger tensor.
+    PerThread(usize),
     /// Four bytes that a kernel sets if the call must be made again without Winograd's transforms.
     RetryFlag,
     /// A tensor of strings or handles, which only the interpreter touches.
@@ -32,6 +32,8 @@ pub enum Storage {
 }
 
 pub const RETRY_FLAG_BYTES: usize = 4;
+/// An open plan is given the value of each symbol as an int32.
+pub const SIZE_BYTES: usize = 4;
 
 /// How the four-byte words of packed weights come from their source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -55,7 +57,7 @@ impl Buffer {
     /// The memory that it takes.
     pub fn allocated_bytes(&self) -> usize {
         match self.storage {
-            Storage::LineBuffers(bytes) => bytes,
+            Storage::PerThread(bytes) => bytes,
             _ => self.bytes,
         }
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use tenrace_codegen::{Code, Executable, Function, Target};
 use tenrace_pool::{Direction, Pool};
+use tenrace_prims::open::Extent;
 use tenrace_tensor::Result;
 
 use crate::emit::spec::Spec;
@@ -31,8 +32,8 @@ pub struct CompiledKernel {
     executable: Arc<Executable>,
     index: usize,
     launch: Launch,
-    /// See [`Spec::dynamic_bound`].
-    dynamic_bound: Option<usize>,
+    /// See [`Spec::open_loops`].
+    open_loops: Vec<(Extent, usize)>,
 }
 
 /// Where to write each kernel's SSA after each pass, and its disassembly.
@@ -69,7 +70,7 @@ pub fn compile(specs: &[&Spec], target: &Target, pool: &Pool, dump: Option<Dump>
             executable: executable.clone(),
             index,
             launch,
-            dynamic_bound: spec.dynamic_bound(),
+            open_loops: spec.open_loops(),
         });
     }
     Ok(kernels)
@@ -82,7 +83,7 @@ fn compile_and_dump(function: Function, spec: &Spec, target: &Target, folder: &P
     let code = tenrace_codegen::compile(function, target, Some(&mut note)).map_err(codegen_error)?;
     let path = folder.join(format!("kernel-{number:03}"));
     std::fs::create_dir_all(folder)?;
-    let nests = Vec::from_iter(spec.kernel.nests().iter().map(ToString::to_string));
+    let nests = Vec::from_iter(spec.kernel.nests().into_iter().map(ToString::to_string));
     std::fs::write(path.with_extension("nest"), nests.join("\n"))?;
     std::fs::write(path.with_extension("ssa"), text)?;
     std::fs::write(path.with_extension("s"), format!("; {name}\n{}", code.disassemble()))?;
@@ -102,8 +103,13 @@ impl CompiledKernel {
             executable,
             index: 0,
             launch: Launch::new(tasks, f64::INFINITY),
-            dynamic_bound: None,
+            open_loops: Vec::new(),
         })
+    }
+
+    /// The share of its work at capacity that a call with these `sizes` does.
+    pub fn fill(&self, sizes: &[usize]) -> f64 {
+        self.open_loops.iter().map(|(extent, capacity)| extent.at(sizes) as f64 / *capacity as f64).product()
     }
 
     /// Does all the kernel's tasks, on the pool if they are worth it. A caller that repeats the kernel alternates the
@@ -112,25 +118,22 @@ impl CompiledKernel {
     /// # Safety
     /// `operands` must hold the addresses of the operands that came with the kernel's spec, in buffers of the sizes
     /// that it was checked against, which nothing else writes, or reads if the kernel does, until this returns. Without
-    /// an emulator, the kernel's target must be the host's.
+    /// an emulator, the kernel's target must be the host's. Buffers for each thread must be for all of the pool's.
     #[allow(unsafe_code)]
-    pub unsafe fn call(&self, operands: &[usize], processor: &Processor, direction: Direction) {
-        let launch = match (self.dynamic_bound, operands.last()) {
-            (Some(bound), Some(&extent)) => self.launch.shortened(extent, bound),
-            _ => self.launch,
-        };
+    pub unsafe fn call(&self, operands: &[usize], sizes: &[usize], processor: &Processor, direction: Direction) {
+        let launch = self.launch;
         let direction = if launch.alternates { direction } else { Direction::Forwards };
         // SAFETY: the caller vouches for the operands, and different tasks write different elements.
-        let call = |tasks| unsafe { self.call_tasks(tasks, operands, processor.emulator) };
-        let work = |_thread, tasks: Range<usize>| match direction {
-            Direction::Forwards => call(tasks),
+        let call = |thread, tasks| unsafe { self.call_tasks(tasks, operands, thread, processor.emulator) };
+        let work = |thread, tasks: Range<usize>| match direction {
+            Direction::Forwards => call(thread, tasks),
             Direction::Backwards => {
                 for task in tasks.rev() {
-                    call(task..task + 1);
+                    call(thread, task..task + 1);
                 }
             }
         };
-        if launch.is_shared() {
+        if launch.is_shared(self.fill(sizes)) {
             processor.pool.run_towards(direction, launch.tasks, &work);
         } else {
             work(0, 0..launch.tasks);
@@ -142,19 +145,25 @@ impl CompiledKernel {
     /// # Safety
     /// As for [`CompiledKernel::call`], though only the bytes that these tasks touch need be there.
     #[allow(unsafe_code)]
-    pub unsafe fn call_tasks(&self, tasks: Range<usize>, operands: &[usize], emulator: Option<Emulator>) {
-        type Entry = unsafe extern "C" fn(*const usize, usize, usize);
+    pub unsafe fn call_tasks(
+        &self,
+        tasks: Range<usize>,
+        operands: &[usize],
+        thread: usize,
+        emulator: Option<Emulator>,
+    ) {
+        type Entry = unsafe extern "C" fn(*const usize, usize, usize, usize);
         let table = operands.as_ptr();
         if let Some(emulate) = emulator {
-            let arguments = [table.expose_provenance(), tasks.start, tasks.end].map(|word| word as u64);
+            let arguments = [table.expose_provenance(), tasks.start, tasks.end, thread].map(|word| word as u64);
             // SAFETY: these are the arguments that every kernel takes, and the caller vouches for the operands.
             unsafe { emulate(self.code.bytes(), &arguments) };
             return;
         }
-        // SAFETY: every kernel is generated with this signature, and `executable` keeps its code mapped.
+        // SAFETY: every kernel is generated with this signature, or ignores its last register, and `executable` keeps its code mapped.
         unsafe {
             let entry = std::mem::transmute::<*const u8, Entry>(self.executable.entry(self.index));
-            entry(table, tasks.start, tasks.end);
+            entry(table, tasks.start, tasks.end, thread);
         }
     }
 }

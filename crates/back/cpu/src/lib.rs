@@ -6,10 +6,10 @@
 //! 2. `nests` fuses nodes into groups, and writes each group as a loop nest.
 //! 3. `schedule` decides how each nest runs (tiles, vectors, tasks, pipelines) and where each value lies in memory.
 //! 4. `emit` writes each scheduled kernel as SSA, which `jit` compiles and calls.
-//! 5. `plan` holds the compiled steps, and runs them.
+//! 5. `plan` lists the kernels, the weights and the steps, as plain data.
 //!
-//! [`Compiler`] drives a program through all five. An [`Image`] takes the place of the last step: it holds the same
-//! steps as code that runs on its own.
+//! A plan then goes one of two ways. [`Compiler`] loads it into this process, where `run` calls it. `object` writes it
+//! as [`Sections`] of code and data that run on their own.
 //!
 //! A module imports only modules that are declared above it here. Nothing after `schedule` sees a node, and nothing
 //! after `emit` sees a loop nest. `tests/cpu/layers.rs` holds the sources to these three rules.
@@ -38,12 +38,14 @@ mod jit;
 
 mod plan;
 
-// The two drivers.
+// What becomes of a plan.
+mod run;
+
 mod compiler;
 
-mod image;
+mod object;
 
 pub use compiler::{Compiler, Options};
-pub use image::Image;
 pub use jit::Emulator;
-pub use plan::{Plan, StepTime};
+pub use object::Sections;
+pub use run::{LoadedPlan, StepTime};

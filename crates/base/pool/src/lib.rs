@@ -5,6 +5,7 @@
 //! for a worker that has not joined the job: one that is asleep or descheduled only costs speed.
 //! Between jobs a worker spins for [`SPIN`], then sleeps on a futex.
 
+pub mod background;
 mod fork;
 mod protocol;
 mod sync;

@@ -101,6 +101,11 @@ impl Buffer {
         matches!(*self.storage, Storage::Foreign(_) | Storage::Mapped(_))
     }
 
+    /// Whether nothing else can see the bytes, so that writing them copies nothing.
+    pub fn is_sole_owner(&self) -> bool {
+        matches!(*self.storage, Storage::Owned(_)) && Arc::strong_count(&self.storage) == 1
+    }
+
     /// The bytes for writing, copied first unless this buffer alone owns them.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         if !matches!(Arc::get_mut(&mut self.storage), Some(Storage::Owned(_))) {

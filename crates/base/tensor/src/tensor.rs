@@ -151,6 +151,11 @@ impl Tensor {
         self.buffer().map_or(&[], Buffer::bytes)
     }
 
+    /// Whether it is plain, and [`Tensor::bytes_mut`] would copy nothing.
+    pub fn is_sole_owner(&self) -> bool {
+        self.buffer().is_some_and(Buffer::is_sole_owner)
+    }
+
     /// The bytes for writing, copied first if they are shared. A bool must stay 0 or 1.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         if let Data::Plain(buffer) = &mut self.data { buffer.bytes_mut() } else { &mut [] }

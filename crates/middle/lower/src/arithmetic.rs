@@ -175,7 +175,9 @@ impl Cx<'_> {
     pub fn check_indices(&mut self, indices: Value, range: std::ops::Range<i64>, message: &str) -> Result<Value> {
         let dtype = self.dtype(indices);
         tenrace_tensor::ensure!(dtype.is_integer(), "indices must be integers, not {dtype}");
-        let known = self.bounds(indices).is_some_and(|(least, most)| range.contains(&least) && range.contains(&most));
+        // What holds for the sizes of a probe need not hold for those between the probes.
+        let bounds = if self.builder.is_probing() { None } else { self.bounds(indices) };
+        let known = bounds.is_some_and(|(least, most)| range.contains(&least) && range.contains(&most));
         let narrow = (dtype.size() < 4 || dtype == DType::I32) && range.end.max(-range.start) <= i32::MAX.into();
         let indices = self.convert(indices, if narrow { DType::I32 } else { DType::I64 })?;
         if known {

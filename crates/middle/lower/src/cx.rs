@@ -16,6 +16,10 @@ pub(crate) struct Cx<'a> {
     pub examples: Vec<Option<Tensor>>,
     /// The arguments whose examples have been read.
     pub keyed: BTreeSet<usize>,
+    /// In a probe: the arguments that stand for sizes which the model asks of its tensors.
+    pub size_arguments: Vec<usize>,
+    /// In a probe: the arguments whose examples went through more than sums and products.
+    pub decisive: BTreeSet<usize>,
     /// The least and the greatest value of loop counters, and of integers computed from them.
     pub ranges: HashMap<Value, (i64, i64)>,
     /// The op being lowered.
@@ -33,9 +37,23 @@ macro_rules! typed_attrs {
 
 impl<'a> Cx<'a> {
     pub fn new(source: &'a Graph) -> Cx<'a> {
-        let (builder, op) = (Builder::new(), source.module());
-        let (keyed, ranges) = (BTreeSet::new(), HashMap::new());
-        Cx { source, builder, examples: Vec::new(), keyed, ranges, op, operands: Vec::new() }
+        Cx {
+            source,
+            builder: Builder::new(),
+            examples: Vec::new(),
+            keyed: BTreeSet::new(),
+            size_arguments: Vec::new(),
+            decisive: BTreeSet::new(),
+            ranges: HashMap::new(),
+            op: source.module(),
+            operands: Vec::new(),
+        }
+    }
+
+    /// The program's next argument. Rules may read its `example`.
+    pub fn argument(&mut self, dtype: DType, shape: &[usize], example: Option<Tensor>) -> Value {
+        self.examples.push(example);
+        self.builder.argument(dtype, shape)
     }
 
     /// For rules that only count the operands of `op`.

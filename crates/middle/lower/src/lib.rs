@@ -24,7 +24,7 @@ mod views;
 
 pub use control::{Contents, is_variable_op, may_lower};
 pub use lowering::{Lowering, Stop, evaluate, result_types};
-pub use ops::all_reduce;
+pub use ops::{all_reduce, may_lower_top_k};
 pub use support::{has_rules, supports};
 
 pub(crate) use cx::Cx;

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use tenrace_ir::{Graph, Op, Type, Value};
-use tenrace_prims::{Interrupt, Program, interpret};
+use tenrace_prims::open::Probe;
+use tenrace_prims::{Builder, Interrupt, Program, interpret};
 use tenrace_tensor::{DType, Error, Result, Tensor, element_count, ensure};
 
 use crate::control::{Handles, is_variable_op, may_lower};
-use crate::{Cx, rules, support};
+use crate::{Cx, may_lower_top_k, rules, support};
 
 /// Why an op was not lowered.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,6 +35,13 @@ pub struct Lowering<'a> {
 impl<'a> Lowering<'a> {
     pub fn new(source: &'a Graph) -> Lowering<'a> {
         Lowering { cx: Cx::new(source), bound: HashMap::new(), handles: Handles::default() }
+    }
+
+    /// Makes this lowering, which has just begun, a probe of an open program. All its inputs must be bound before its
+    /// first op.
+    pub fn probing(mut self) -> Lowering<'a> {
+        self.cx.builder = Builder::probing();
+        self
     }
 
     /// Binds `source` to the program's next argument, of the example's type. Rules may read the example.
@@ -69,9 +77,19 @@ impl<'a> Lowering<'a> {
         })
     }
 
-    /// The places of the arguments whose examples were read, ascending. The program holds only for those values.
+    /// The places of the inputs whose examples were read, ascending. The program holds only for those values.
     pub fn keyed(&self) -> Vec<usize> {
-        self.cx.keyed.iter().copied().collect()
+        let sizes = &self.cx.size_arguments;
+        let inputs = self.cx.keyed.iter().filter(|place| !sizes.contains(place));
+        inputs.map(|&place| place - sizes.partition_point(|&size| size < place)).collect()
+    }
+
+    /// As [`Lowering::finish_with_variables`], for a probe.
+    pub fn finish_probe(self, results: &[Value], variables: &[usize]) -> Probe {
+        let example = |&place: &usize| self.cx.examples[place].clone();
+        let size_arguments = self.cx.size_arguments.iter().filter_map(example).collect();
+        let decisive = self.cx.decisive.iter().filter_map(example).collect();
+        Probe { program: self.finish_with_variables(results, variables), size_arguments, decisive }
     }
 
     /// The program that returns `results`, which must be bound.
@@ -80,8 +98,7 @@ impl<'a> Lowering<'a> {
     }
 
     fn argument(&mut self, source: Value, dtype: DType, shape: &[usize], example: Option<Tensor>) {
-        self.bound.insert(source, self.cx.builder.argument(dtype, shape));
-        self.cx.examples.push(example);
+        self.bound.insert(source, self.cx.argument(dtype, shape, example));
     }
 
     pub(crate) fn lowered(&mut self, source: Value) -> Option<Value> {
@@ -102,7 +119,11 @@ impl<'a> Lowering<'a> {
         self.cx.builder.locate(source.location(op));
         let operands = source.operands(op).iter().map(|&operand| self.lowered(operand)).collect::<Option<_>>();
         self.cx.begin(op, operands.ok_or_else(|| Error::invalid("an operand is used before it is computed"))?);
-        let values = rules::lower(&mut self.cx, op)?.ok_or_else(|| support::refusal(source, op))?.0;
+        let values = if may_lower_top_k(source, op) {
+            self.cx.top_k(self.cx.operands(op)[0])?
+        } else {
+            rules::lower(&mut self.cx, op)?.ok_or_else(|| support::refusal(source, op))?.0
+        };
         let results = source.results(op);
         ensure!(values.len() == results.len(), "it gives {} results, not {}", values.len(), results.len());
         for (&result, &value) in results.iter().zip(&values) {

@@ -3,8 +3,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use tenrace_ir::{Kind, Source, Value};
-use tenrace_prims::{Prim, evaluate};
+use tenrace_ir::{Graph, Kind, Source, Value};
+use tenrace_prims::{Combine, Prim, evaluate};
 use tenrace_tensor::{DType, Tensor, element_count, ensure};
 
 use crate::{Cx, Result, Stop};
@@ -21,11 +21,16 @@ impl Cx<'_> {
             return Ok(tensor);
         }
         let (graph, mut tensors) = (self.builder.graph(), HashMap::new());
-        for value in self.needed_for(x)? {
+        let needed = self.needed_for(x)?;
+        if self.builder.is_probing() {
+            self.decisive.extend(decisive_arguments(graph, &needed));
+        }
+        for value in needed {
             let tensor = match graph.source(value) {
                 Source::Argument(_, place) => {
                     self.keyed.insert(place);
-                    self.examples[place].clone().ok_or(Stop::Cut)?
+                    // The program may keep it as a constant, long after the caller has changed its array.
+                    self.examples[place].clone().ok_or(Stop::Cut)?.into_owned()
                 }
                 Source::Result(op, _) => {
                     let operands: Vec<&Tensor> = graph.operands(op).iter().map(|operand| &tensors[operand]).collect();
@@ -154,6 +159,40 @@ impl Cx<'_> {
         let sizes = non_negative(&self.ints(x)?, name)?;
         Ok([0, 1].map(|column| sizes.iter().skip(column).step_by(2).copied().collect()))
     }
+}
+
+/// The arguments among `needed` that reach an op whose result may jump as they grow, such as a remainder or a test.
+/// A maximum only bends, which probes at both ends of a range show.
+fn decisive_arguments(graph: &Graph, needed: &BTreeSet<Value>) -> Vec<usize> {
+    let mut decisive = BTreeSet::new();
+    let mut places = Vec::new();
+    for value in needed.iter().rev() {
+        let op = match graph.source(*value) {
+            Source::Argument(_, place) => {
+                places.extend(decisive.contains(value).then_some(place));
+                continue;
+            }
+            Source::Result(op, _) => op,
+        };
+        let operands = graph.operands(op);
+        let jumps_with = match Prim::of(graph, op) {
+            _ if decisive.contains(value) => operands,
+            Some(Prim::Add | Prim::Sub | Prim::Mul | Prim::Neg | Prim::Max | Prim::Min) => &[],
+            Some(Prim::Reshape { .. } | Prim::Transpose { .. } | Prim::Broadcast { .. }) => &[],
+            Some(Prim::Slice { .. } | Prim::Concatenate { .. }) => &[],
+            Some(Prim::Convert { to: DType::I32 | DType::I64 })
+                if graph.ty(operands[0]).dtype() != Some(DType::F32) =>
+            {
+                &[]
+            }
+            Some(Prim::Reduce { combine: Combine::Add | Combine::Mul | Combine::Max, .. }) => &[],
+            Some(Prim::Gather { .. } | Prim::DynamicSlice { .. }) => &operands[1..],
+            Some(Prim::Select) => &operands[..1],
+            _ => operands,
+        };
+        decisive.extend(jumps_with.iter().copied());
+    }
+    places
 }
 
 fn widens(from: DType, to: DType) -> bool {

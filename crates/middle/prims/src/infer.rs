@@ -187,6 +187,13 @@ fn structured(prim: &Prim, operands: &[Operand]) -> Result<(DType, Vec<usize>)> 
             ensure!(fits && distinct_axes(replicas, replicas.len()).is_ok(), "{replicas:?} are not groups of replicas");
             x.shape.to_vec()
         }
+        Prim::TopK { k } => {
+            let &[rows, columns] = x.shape else { bail!("top_k takes a matrix, not the shape {:?}", x.shape) };
+            ensure!(x.dtype == DType::F32, "top_k takes float32, not {}", x.dtype);
+            ensure!((1..=columns).contains(k), "k must be from 1 to the {columns} columns, not {k}");
+            ensure!(i32::try_from(columns).is_ok(), "top_k cannot count {columns} columns");
+            return Ok((DType::I32, vec![rows, 2, *k]));
+        }
         Prim::Scan { combine, axis } => {
             distinct_axes(&[*axis], rank)?;
             combines(*combine, x.dtype)?;

@@ -4,9 +4,11 @@ mod builder;
 mod infer;
 mod interpret;
 mod interrupt;
+pub mod open;
 mod prim;
 mod program;
 pub mod rounding;
+pub mod top_k;
 
 pub use builder::{Block, Builder, Suspended};
 pub use interpret::{check_failure, evaluate, interpret};

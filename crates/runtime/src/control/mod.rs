@@ -1,5 +1,6 @@
 //! Loops and branches, driven from here where they cannot become part of a stage. Their regions run as routines.
 
+mod bursts;
 #[cfg(test)]
 mod tests;
 
@@ -7,6 +8,7 @@ use tenrace_ir::{Kind, Op, UNKNOWN, keys};
 use tenrace_prims::{Prim, evaluate};
 use tenrace_tensor::{DType, Result, Tensor, bail, ensure};
 
+use self::bursts::Bursts;
 use crate::{Call, HostOp, Planner, Routine};
 
 pub(crate) fn prepare(planner: &mut Planner, op: Op) -> Result<Option<Box<dyn HostOp>>> {
@@ -35,9 +37,22 @@ pub(crate) fn prepare(planner: &mut Planner, op: Op) -> Result<Option<Box<dyn Ho
             })
         }
         Kind::TfWhileRegion if regions == 2 => {
+            let never_lowered = planner.never_lowered;
+            let variable_accesses = planner.variable_accesses;
             let routines = planner.regions(op)?;
+            let obstacles = planner.never_lowered - never_lowered;
+            let are_variables = obstacles > 0 && obstacles == planner.variable_accesses - variable_accesses;
+            let bursts = (are_variables && !planner.has_device).then(|| Bursts::new(graph, op));
             let carried = operands.len();
-            Box::new(move |inputs, call: &Call| run_loop(&routines[0], &routines[1], inputs, carried, call))
+            Box::new(move |mut state: Vec<Tensor>, call: &Call| {
+                let captures = state.split_off(carried);
+                if let Some(bursts) = &bursts
+                    && bursts.run(&mut state, &captures, call)?
+                {
+                    return Ok(state);
+                }
+                run_loop(&routines[0], &routines[1], state, &captures, call)
+            })
         }
         Kind::TfToBool if graph.ty(operands[0]).dtype() == Some(DType::String) => {
             Box::new(|inputs: Vec<Tensor>, _: &Call| Ok(vec![Tensor::scalar(truth(&inputs[0])?)]))
@@ -66,17 +81,17 @@ fn truth(x: &Tensor) -> Result<bool> {
     }
 }
 
-/// `state` is the `carried` values, then the captures. The body owns what it carries, so a list changes in place.
+/// The body owns what it carries, so a list or a tensor can change in place.
 fn run_loop(
     condition: &Routine,
     body: &Routine,
     mut state: Vec<Tensor>,
-    carried: usize,
+    captures: &[Tensor],
     call: &Call,
 ) -> Result<Vec<Tensor>> {
-    let captures = state.split_off(carried);
+    let carried = state.len();
     loop {
-        let mut verdict = condition.run([&state[..], &captures].concat(), call)?;
+        let mut verdict = condition.run([&state[..], captures].concat(), call)?;
         ensure!([1, 1 + carried].contains(&verdict.len()), "its condition gives {} values, not one", verdict.len());
         if verdict.len() > 1 {
             state = verdict.split_off(1);
@@ -84,7 +99,7 @@ fn run_loop(
         if !truth(&verdict[0])? {
             return Ok(state);
         }
-        state.extend_from_slice(&captures);
+        state.extend_from_slice(captures);
         state = body.run(state, call)?;
         ensure!(state.len() == carried, "its body gives {} values for the {carried} that it takes", state.len());
     }

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use clap::Args;
+use tenrace_aot::{Shapes, SizeRange};
 use tenrace_runtime::{Interrupt, Session, Spec, StepTime};
 use tenrace_tensor::{DType, Error, Result, Tensor, bail, bf16, ensure, f16};
 
@@ -14,16 +15,18 @@ const PROFILED_CALLS: usize = 21;
 
 #[derive(Args)]
 #[command(after_help = "Inputs that are not given are made up from a fixed seed: floats from 0 to 1, integers 0 or 1.
+Each call draws its own size from a range, and equal ranges in different inputs get the same size.
 
 Examples:
   tenrace bench examples/iris --shape flowers=256x4
+  tenrace bench examples/iris --shape flowers=1..500x4
   tenrace bench model --inputs in.npz --threads 1 --profile")]
 pub struct Bench {
     #[command(flatten)]
     call: CallArguments,
-    /// The shape of an input to make up, such as x=8x224x224x3 [default: 1 for each unknown size]
-    #[arg(long, value_name = "NAME=SHAPE", value_parser = named_shape)]
-    shape: Vec<(String, Vec<usize>)>,
+    /// The shape of an input to make up, such as x=8x224x224x3 or x=1..8x5..256 [default: 1 for each unknown size]
+    #[arg(long, value_name = "NAME=SHAPE", value_parser = named_ranges)]
+    shape: Vec<(String, Vec<SizeRange>)>,
     /// How long to measure
     #[arg(long, default_value = "2", value_parser = duration)]
     seconds: Duration,
@@ -32,10 +35,16 @@ pub struct Bench {
     profile: bool,
 }
 
-pub fn named_shape(text: &str) -> Result<(String, Vec<usize>), &'static str> {
+pub fn named_ranges(text: &str) -> Result<(String, Vec<SizeRange>), String> {
     let (name, shape) = assignment(text)?;
-    let sizes = shape.split_terminator('x').map(str::parse).collect::<Result<_, _>>();
-    Ok((name, sizes.map_err(|_| "a shape is sizes joined by x, as in 8x224x224x3")?))
+    let sizes = shape.split_terminator('x').map(str::parse).collect::<Result<_>>();
+    Ok((name, sizes.map_err(|error| format!("a shape is sizes joined by x, as in 8x224x224x3: {error}"))?))
+}
+
+/// The next number from 0 to 1 of Knuth's linear congruential generator. Its top 24 bits are exact in a float.
+fn uniform(state: &mut u64) -> f32 {
+    *state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+    (*state >> 40) as f32 / (1 << 24) as f32
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
@@ -57,16 +66,32 @@ impl Bench {
         if let Some((name, _)) = self.shape.iter().find(|(name, _)| absent.iter().all(|spec| spec.name != *name)) {
             return Err(signature.misfit(format_args!("--shape: '{name}' is not an input that is left to make up")));
         }
-        for (seed, spec) in absent.into_iter().enumerate() {
-            let shape = self.shape.iter().find(|(name, _)| *name == spec.name).map(|(_, shape)| shape.clone());
-            let tensor =
-                made_up(spec, shape, seed as u64).map_err(|error| error.within(format_args!("input '{}'", spec.name)));
-            given.push((spec.name.clone(), Given::Tensor(tensor?)));
+        let shapes = Shapes(self.shape.clone());
+        let symbols = shapes.symbols();
+        let make_up = |spec: &Spec, shapes: &[(String, Vec<usize>)]| {
+            let seed = absent.iter().position(|other| other.name == spec.name).unwrap_or(0);
+            let shape = shapes.iter().find(|(name, _)| *name == spec.name).map(|(_, shape)| shape.clone());
+            made_up(spec, shape, seed as u64).map_err(|error| error.within(format_args!("input '{}'", spec.name)))
+        };
+        for spec in &absent {
+            given.push((spec.name.clone(), Given::Tensor(make_up(spec, &shapes.greatest())?)));
         }
         let inputs = arrange(signature, given)?;
+        let has_ranges = |name: &String| {
+            self.shape.iter().find(|(own, sizes)| own == name && sizes.iter().any(|size| !size.is_fixed()))
+        };
 
-        let timed_call = || {
-            let (inputs, start) = (inputs.clone(), Instant::now());
+        let mut state = 0;
+        let mut timed_call = || {
+            let mut inputs = inputs.clone();
+            let mut draw = |count: usize| 1 + (f64::from(uniform(&mut state)) * count as f64) as usize;
+            let values = Vec::from_iter(symbols.iter().map(|symbol| draw(symbol.range.count())));
+            for (spec, input) in
+                signature.inputs.iter().zip(&mut inputs).filter(|(spec, _)| has_ranges(&spec.name).is_some())
+            {
+                *input = make_up(spec, &shapes.at(&values))?;
+            }
+            let start = Instant::now();
             session.call(index, inputs, &Interrupt::default()).map(|_| start.elapsed())
         };
         let first = timed_call()?;
@@ -86,13 +111,22 @@ impl Bench {
             let launches = after.launches - before.launches;
             lines.push(format!("device      {uploads} uploads, {downloads} downloads, {launches} launches a call"));
         }
-        let specs = signature.inputs.iter().zip(&inputs);
-        lines.extend(specs.map(|(spec, x)| format!("input       {}: {}{:?}", spec.name, x.dtype(), x.shape())));
+        for (spec, input) in signature.inputs.iter().zip(&inputs) {
+            let sizes = match has_ranges(&spec.name) {
+                Some((_, ranges)) => Vec::from_iter(ranges.iter().map(SizeRange::to_string)),
+                None => Vec::from_iter(input.shape().iter().map(usize::to_string)),
+            };
+            lines.push(format!("input       {}: {}[{}]", spec.name, input.dtype(), sizes.join(", ")));
+        }
         lines.push(format!("load        {loading:.2?}"));
         lines.push(format!("first call  {first:.2?}"));
         lines.push(format!("calls       {}", times.len()));
         for (label, percent) in [("min", 0), ("p50", 50), ("p90", 90), ("p99", 99), ("max", 100)] {
             lines.push(format!("{label:12}{:.2?}", times[(times.len() * percent).div_ceil(100).max(1) - 1]));
+        }
+        if !symbols.is_empty() {
+            let mean = times.iter().sum::<Duration>().div_f64(times.len() as f64);
+            lines.push(format!("mean        {mean:.2?}"));
         }
         if self.profile {
             lines.push(String::new());
@@ -109,11 +143,7 @@ pub fn made_up(spec: &Spec, shape: Option<Vec<usize>>, seed: u64) -> Result<Tens
     let dtype = spec.dtype.ok_or_else(|| Error::invalid("its type is unknown; give it a value"))?;
     let mut tensor = Tensor::zeros(dtype, &shape)?;
     let mut state = seed;
-    // Knuth's linear congruential generator; its top 24 bits are exact in a float.
-    let mut uniform = || {
-        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (state >> 40) as f32 / (1 << 24) as f32
-    };
+    let mut uniform = || uniform(&mut state);
     let part = if dtype.is_complex() { dtype.size() / 2 } else { dtype.size().max(1) };
     for bytes in tensor.bytes_mut().chunks_exact_mut(part) {
         match dtype {

@@ -3,16 +3,17 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use tenrace_aot::Request;
+use tenrace_aot::{Request, Shapes, SizeRange};
 use tenrace_runtime::Options;
 use tenrace_tensor::Result;
 
 use crate::cli::arguments::ModelArguments;
-use crate::cli::bench::named_shape;
+use crate::cli::bench::named_ranges;
 
 #[derive(Args)]
 #[command(after_help = "Examples:
   tenrace compile examples/iris --shape flowers=1x4 -o iris.o
+  tenrace compile examples/iris --shape flowers=1..32x4 -o iris.o
   tenrace compile model --target aarch64-linux-gnu --cpu dotprod -o libmodel.a")]
 pub struct Compile {
     #[command(flatten)]
@@ -32,9 +33,9 @@ pub struct Compile {
     /// The signature to compile [default: the only one, or serving_default]
     #[arg(long, value_name = "NAME")]
     signature: Option<String>,
-    /// The shape of an input that has unknown sizes, such as x=1x224x224x3
-    #[arg(long, value_name = "NAME=SHAPE", value_parser = named_shape)]
-    shape: Vec<(String, Vec<usize>)>,
+    /// The shape of an input that has unknown sizes, such as x=1x224x224x3; a size may be a range, as in x=1..32x128
+    #[arg(long, value_name = "NAME=SHAPE", value_parser = named_ranges)]
+    shape: Vec<(String, Vec<SizeRange>)>,
     /// Allow rewrites that can change results beyond rounding
     #[arg(long)]
     fast_math: bool,
@@ -45,6 +46,7 @@ impl Compile {
         let Compile { model, output, target, cpu, name, signature, shape: shapes, fast_math } = self;
         let mut options = Options { fast_math, ..model.options() };
         options.feed(shapes.iter().map(|(input, _)| input));
+        let shapes = Shapes(shapes);
         let report = Request { model: model.model, options, target, cpu, name, signature, shapes }.write(&output)?;
 
         let mut lines = vec![format!("target   {}", report.target)];

@@ -9,7 +9,7 @@ use tenrace_formats::output::Sources;
 use tenrace_runtime::Options;
 use tenrace_tensor::Result;
 
-use crate::cli::bench::named_shape;
+use crate::cli::bench::named_ranges;
 
 #[derive(Args, Default, PartialEq)]
 #[command(next_help_heading = "For StableHLO")]
@@ -50,4 +50,12 @@ impl StableHlo {
         let files = exported.files.iter().map(|file| format!("wrote    {}", file.display()));
         Ok(ports.chain(exported.replicas.map(|count| format!("replicas {count}"))).chain(files).collect())
     }
+}
+
+fn named_shape(text: &str) -> Result<(String, Vec<usize>), String> {
+    let (name, sizes) = named_ranges(text)?;
+    if sizes.iter().any(|size| !size.is_fixed()) {
+        return Err("StableHLO is written for one shape, so no size may be a range".to_owned());
+    }
+    Ok((name, sizes.iter().map(|size| size.least).collect()))
 }

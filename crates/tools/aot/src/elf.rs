@@ -9,7 +9,7 @@ use object::{
     BinaryFormat, Endianness, FileFlags, RelocationEncoding, RelocationFlags, RelocationKind, SectionFlags,
     SectionKind, SymbolFlags, SymbolKind, SymbolScope, elf,
 };
-use tenrace_cpu::Image;
+use tenrace_cpu::Sections;
 use tenrace_tensor::{Error, Result};
 
 use crate::interface::{ALIGNMENT, Interface};
@@ -28,7 +28,7 @@ const ARM_ATTRIBUTES: [(u64, u64); 9] = [
     (34, 1),          // CPU_unaligned_access
 ];
 
-pub(crate) fn object(interface: &Interface, machine: &Machine, image: &Image) -> Result<Vec<u8>> {
+pub(crate) fn object(interface: &Interface, machine: &Machine, compiled: &Sections) -> Result<Vec<u8>> {
     let architecture = match machine.architecture {
         Architecture::X86_64 => object::Architecture::X86_64,
         Architecture::Aarch64 => object::Architecture::Aarch64,
@@ -36,8 +36,8 @@ pub(crate) fn object(interface: &Interface, machine: &Machine, image: &Image) ->
     };
     let mut file = Object::new(BinaryFormat::Elf, architecture, Endianness::Little);
     let parts = [
-        (".text", SectionKind::Text, &image.code),
-        (".rodata.weights", SectionKind::ReadOnlyData, &image.weights),
+        (".text", SectionKind::Text, &compiled.code),
+        (".rodata.weights", SectionKind::ReadOnlyData, &compiled.weights),
         (".rodata.state", SectionKind::ReadOnlyData, &interface.initial_state),
     ];
     let sections = parts.map(|(name, kind, bytes)| {
@@ -56,7 +56,7 @@ pub(crate) fn object(interface: &Interface, machine: &Machine, image: &Image) ->
     }
 
     let [run, help, dismiss, addresses] = interface.symbols();
-    for (name, offset) in [(run, 0), (help, image.help_offset), (dismiss, image.dismiss_offset)] {
+    for (name, offset) in [(run, 0), (help, compiled.help_offset), (dismiss, compiled.dismiss_offset)] {
         file.add_symbol(global(&name, SymbolKind::Text, sections[0], offset));
     }
     let size = (sections.len() * pointer) as u64;

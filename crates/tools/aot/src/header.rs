@@ -17,10 +17,37 @@ pub(crate) fn text(interface: &Interface) -> String {
     let declare =
         |it: &Parameter| format!("    {}{} *{},\n", if it.is_output { "" } else { "const " }, it.c_type, it.identifier);
     let declared = parameters.iter().map(declare).chain(has_state.then(|| format!("    {name}_state *state,\n")));
-    let arguments = parameters.iter().map(|it| &*it.identifier).chain(has_state.then_some("state"));
+    let declared_sizes = String::from_iter(interface.sizes.iter().map(|it| format!("    size_t {},\n", it.identifier)));
+    let declared = [declared_sizes.clone()].into_iter().chain(declared);
+    let size_names = interface.sizes.iter().map(|it| &*it.identifier);
+    let arguments = size_names.clone().chain(parameters.iter().map(|it| &*it.identifier));
+    let arguments = arguments.chain(has_state.then_some("state"));
+    let size_arguments = String::from_iter(size_names.map(|size| format!("{size}, ")));
+    let shape_function = |it: &Parameter| {
+        let axes = it.open_shape.as_ref().filter(|_| it.is_output)?;
+        let stores = axes.iter().enumerate().map(|(axis, size)| format!("    shape[{axis}] = (size_t)({size});\n"));
+        Some(format!(
+            "/* Gives the shape of {id} in a call with these sizes, if they are in range. */\n\
+             static inline int {name}_{id}_shape(\n{declared_sizes}    size_t shape[{rank}]) {{\n    \
+             int64_t sizes[{count}];\n    if (!{name}_sizes({size_arguments}sizes)) return {upper}_BAD_SIZES;\n\
+             {stores}    return {upper}_OK;\n}}\n\n",
+            id = it.identifier,
+            rank = axes.len(),
+            count = interface.sizes.len(),
+            stores = String::from_iter(stores),
+        ))
+    };
+    let mut size_checks = String::new();
+    for (number, size) in interface.sizes.iter().enumerate() {
+        size_checks += &format!("    if ({}) return false;\n", size.is_refused());
+        size_checks += &format!("    sizes[{number}] = (int64_t)({});\n", size.symbol_value());
+    }
+    size_checks.extend(interface.conflicts.iter().map(|conflict| format!("    if ({conflict}) return false;\n")));
+    let narrowed = (0..interface.sizes.len()).map(|number| format!("(int32_t)sizes[{number}]"));
     let table = interface.table(
         |it| format!("{}{}", if it.is_output { "" } else { "(void *)(uintptr_t)" }, it.identifier),
         |offset| format!("(char *)state + {offset}"),
+        "symbols",
         |offset| format!("base + {offset}"),
     );
     let case = |(code, message): (usize, &String)| format!("    case {code}: return {};\n", quoted(message));
@@ -40,11 +67,18 @@ pub(crate) fn text(interface: &Interface) -> String {
         ("FIRST_CHECK", FIRST_CHECK.to_string()),
         ("CODE_COUNT", (FIRST_CHECK + interface.messages.len()).to_string()),
         ("MESSAGES", (FIRST_CHECK..).zip(&interface.messages).map(case).collect()),
+        ("BAD_SIZES", interface.bad_sizes_code().to_string()),
+        ("SIZE_COUNT", interface.sizes.len().to_string()),
+        ("SIZE_PARAMETERS", declared_sizes.clone()),
+        ("SIZE_ARGUMENTS", size_arguments.clone()),
+        ("SIZE_CHECKS", size_checks),
+        ("SYMBOLS", Vec::from_iter(narrowed).join(", ")),
+        ("SHAPE_FUNCTIONS", parameters.iter().filter_map(shape_function).collect()),
         ("PARAMETERS", declared.collect()),
         ("ARGUMENTS", arguments.map(|argument| format!("{argument}, ")).collect()),
         ("TABLE", table.iter().map(|entry| format!("        {entry},\n")).collect()),
     ];
-    fill(include_str!("header.h.in"), has_state, &values)
+    fill(include_str!("header.h.in"), interface, &values)
 }
 
 /// A string literal that can also stand in a comment: it has no asterisk, trigraph or line break.

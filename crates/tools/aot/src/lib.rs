@@ -1,7 +1,8 @@
 //! Internal to tenrace: compiles a signature ahead of time, to an object file that needs no runtime.
 //!
-//! `whole` lowers the signature to one core program, or `refusal` says why not. The CPU back end makes an image of
-//! that. `elf` and `archive` wrap the image, and `header` and `module` write its `interface` in C and in Rust.
+//! `whole` lowers the signature to one core program, or `refusal` says why not. Where `shapes` has ranges, `open` makes
+//! that an open program. The CPU back end makes code and data of
+//! that. `elf` and `archive` wrap those, and `header` and `module` write its `interface` in C and in Rust.
 
 mod archive;
 mod elf;
@@ -9,14 +10,16 @@ mod header;
 mod interface;
 mod machine;
 mod module;
+mod open;
 mod refusal;
+mod shapes;
 mod whole;
 
 use std::fs::File;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
-use tenrace_cpu::Image;
+use tenrace_cpu::Sections;
 use tenrace_formats::output::{self, Sources};
 use tenrace_ir::Kind;
 use tenrace_runtime::{Module, Options};
@@ -24,6 +27,7 @@ use tenrace_tensor::{Error, Result, bail, ensure};
 
 use crate::interface::Interface;
 use crate::machine::Machine;
+pub use crate::shapes::{Shapes, SizeRange};
 pub use crate::whole::{Port, Whole};
 
 /// What the first line of a header or a module says, and so what marks a file as ours to replace.
@@ -41,7 +45,7 @@ pub struct Request {
     /// What symbols start with; `None` for the name of the output file.
     pub name: Option<String>,
     pub signature: Option<String>,
-    pub shapes: Vec<(String, Vec<usize>)>,
+    pub shapes: Shapes,
 }
 
 /// What was written. Sizes are in bytes.
@@ -78,19 +82,26 @@ impl Request {
             sources.check(path)?;
         }
         let build = || {
-            let whole = Whole::lower(&loaded, loaded.find(self.signature.as_deref())?, &self.shapes, &[])?;
+            for range in self.shapes.0.iter().flat_map(|(_, ranges)| ranges) {
+                range.check()?;
+            }
+            let index = loaded.find(self.signature.as_deref())?;
+            let mut whole = Whole::lower(&loaded, index, &self.shapes.greatest(), &[])?;
+            if !self.shapes.symbols().is_empty() {
+                whole.program = open::lower(&loaded, index, &self.shapes)?;
+            }
             let graph = whole.program.graph();
             if let Some(&sum) =
                 graph.walk(whole.program.body()).iter().find(|&&op| graph.kind(op) == Kind::CoreAllReduce)
             {
                 return Err(Error::unsupported("compiled code has no replicas").within(graph.describe(sum)));
             }
-            let image = Image::build(&whole.program, &machine.target)?;
-            Ok((Interface::new(name, &machine, &whole, &image)?, whole, image))
+            let compiled = Sections::build(&whole.program, &machine.target)?;
+            Ok((Interface::new(name, &machine, &whole, &self.shapes, &compiled)?, whole, compiled))
         };
-        let (interface, whole, image) = build().map_err(|error: Error| error.within(self.model.display()))?;
+        let (interface, whole, compiled) = build().map_err(|error: Error| error.within(self.model.display()))?;
 
-        let object = elf::object(&interface, &machine, &image)?;
+        let object = elf::object(&interface, &machine, &compiled)?;
         let front = if is_library { archive::front(&interface.symbols(), object.len())? } else { Vec::new() };
         let padding = &b"\n"[..usize::from(is_library) * (object.len() % 2)];
         write(output, &[&front, &object, padding])?;
@@ -100,8 +111,8 @@ impl Request {
             target: machine.to_string(),
             inputs: whole.inputs.iter().map(ToString::to_string).collect(),
             outputs: whole.outputs.iter().map(ToString::to_string).collect(),
-            code: image.code.len(),
-            weights: image.weights.len() + interface.initial_state.len(),
+            code: compiled.code.len(),
+            weights: compiled.weights.len() + interface.initial_state.len(),
             scratch: interface.scratch_bytes,
             state: interface.state_bytes,
             files: [output.to_owned(), header, module],

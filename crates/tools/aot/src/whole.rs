@@ -5,6 +5,7 @@ use std::fmt;
 use tenrace_ir::{Effect, Graph, Kind, Region, Value};
 use tenrace_lower::{Contents, Lowering};
 use tenrace_prims::Program;
+use tenrace_prims::open::Probe;
 use tenrace_runtime::{Initial, Module, Signature, Spec};
 use tenrace_tensor::{DType, Result, Tensor, element_count};
 
@@ -35,22 +36,38 @@ pub struct Whole {
     pub variables: Vec<Tensor>,
 }
 
+struct Attempt {
+    whole: Whole,
+    /// The places of the inputs whose examples were read.
+    keyed: Vec<usize>,
+    /// As in a [`Probe`].
+    size_arguments: Vec<Tensor>,
+    decisive: Vec<Tensor>,
+}
+
 impl Whole {
     /// Lowers the signature at `index`, for inputs of the given `shapes` or else of the declared ones. With an
     /// example for each input, those give the shapes, and an input whose value decides a shape is fixed to its example.
     pub fn lower(module: &Module, index: usize, shapes: &[(String, Vec<usize>)], examples: &[Tensor]) -> Result<Whole> {
-        let (whole, keyed) = Whole::attempt(module, index, shapes, examples, &[])?;
-        Ok(if keyed.is_empty() { whole } else { Whole::attempt(module, index, shapes, examples, &keyed)?.0 })
+        let attempt = |to_fix: &[usize]| Whole::attempt(module, index, shapes, examples, to_fix, false);
+        let first = attempt(&[])?;
+        Ok(if first.keyed.is_empty() { first.whole } else { attempt(&first.keyed)?.whole })
     }
 
-    /// Also gives the places of the inputs whose examples were read.
+    /// The same ops as a probe of an open program.
+    pub(crate) fn probe(module: &Module, index: usize, shapes: &[(String, Vec<usize>)]) -> Result<Probe> {
+        let Attempt { whole, size_arguments, decisive, .. } = Whole::attempt(module, index, shapes, &[], &[], true)?;
+        Ok(Probe { program: whole.program, size_arguments, decisive })
+    }
+
     fn attempt(
         module: &Module,
         index: usize,
         shapes: &[(String, Vec<usize>)],
         examples: &[Tensor],
         to_fix: &[usize],
-    ) -> Result<(Whole, Vec<usize>)> {
+        is_probe: bool,
+    ) -> Result<Attempt> {
         let signature = &module.signatures()[index];
         let of_examples =
             signature.inputs.iter().zip(examples).map(|(spec, it)| (spec.name.clone(), it.shape().to_vec()));
@@ -62,6 +79,9 @@ impl Whole {
         drop_what_assertions_show(&mut graph, body);
         let graph = &graph;
         let (mut lowering, mut refusals) = (Lowering::with_variables(graph), Refusals::default());
+        if is_probe {
+            lowering = lowering.probing();
+        }
         graph.walk(body).into_iter().for_each(|op| refusals.vet(graph, op));
 
         let initials = module.initial_values(index)?;
@@ -87,14 +107,15 @@ impl Whole {
         refusals.finish(&signature.name)?;
 
         let keyed = lowering.keyed();
-        let program = lowering.finish_with_variables(graph.yielded(body), &places);
+        let Probe { program, size_arguments, decisive } = lowering.finish_probe(graph.yielded(body), &places);
         let port = |(spec, &value): (&Spec, &Value)| Port {
             name: spec.name.clone(),
             dtype: program.dtype(value),
             shape: program.shape(value).to_vec(),
         };
         let outputs = signature.outputs.iter().zip(program.graph().yielded(program.body())).map(port).collect();
-        Ok((Whole { program, signature: signature.name.clone(), inputs, fixed, outputs, variables }, keyed))
+        let whole = Whole { program, signature: signature.name.clone(), inputs, fixed, outputs, variables };
+        Ok(Attempt { whole, keyed, size_arguments, decisive })
     }
 }
 

@@ -2,11 +2,9 @@
 
 mod cache;
 mod kernels;
-mod link;
 mod peak;
 mod weights;
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -18,16 +16,11 @@ use tenrace_tensor::{Error, Result, ensure};
 use self::kernels::KernelCache;
 use self::weights::WeightCache;
 use crate::arithmetic::{full_name, is_native};
-use crate::emit::spec;
 use crate::jit::{Emulator, Processor};
-use crate::plan::{LazyPlan, Plan, Workspaces};
-use crate::schedule::kernel::Kernel;
+use crate::plan::{Call, Plan};
+use crate::run::{LazyPlan, LoadedPlan, Workspaces};
 use crate::schedule::step::{Action, Step};
-use crate::schedule::{Schedule, Variant, arena};
-
-/// The first few shapes of a part of a model get kernels made for exactly their sizes. Later ones share kernels that
-/// take their outer extent at run time, so that a stream of new shapes needs little new code.
-const EXACT_SHAPES: usize = 3;
+use crate::schedule::{Schedule, Variant};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -51,8 +44,6 @@ pub struct Compiler {
 struct Caches {
     kernels: KernelCache,
     weights: WeightCache,
-    /// How many programs have been compiled, by the first node of the model that they come from.
-    shapes_seen: HashMap<Option<Arc<str>>, usize>,
 }
 
 impl Compiler {
@@ -74,7 +65,6 @@ impl Compiler {
         let caches = Caches {
             kernels: KernelCache::new(target.clone(), processor.pool.clone(), options.dump.clone()),
             weights: WeightCache::new(processor.clone()),
-            shapes_seen: HashMap::new(),
         };
         Ok(Compiler { target, options, processor, workspaces: Arc::default(), caches: Arc::new(Mutex::new(caches)) })
     }
@@ -95,69 +85,41 @@ impl Compiler {
         peak::measure_gflops(&self.target, &self.processor)
     }
 
-    pub fn compile(&self, program: &Program) -> Result<Plan> {
-        let dynamic = self.count_shape(program) > EXACT_SHAPES;
-        self.compile_variant(program, Variant { dynamic, ..Variant::EXACT })
+    pub fn compile(&self, program: &Program) -> Result<LoadedPlan> {
+        self.compile_variant(program, Variant::Fastest)
     }
 
-    fn compile_variant(&self, program: &Program, variant: Variant) -> Result<Plan> {
-        let mut schedule = Schedule::new(program, &self.target, variant)?;
-        if !variant.dynamic {
-            schedule.join_pipelines(&self.target, self.processor.pool.threads());
-        }
-        let arena = arena::place(&schedule.steps, &schedule.buffers)?;
-        self.workspaces.reserve(arena.bytes)?;
+    fn compile_variant(&self, program: &Program, variant: Variant) -> Result<LoadedPlan> {
+        let schedule = Schedule::new(program, &self.target, variant)?;
+        let plan = Plan::new(program, schedule, &self.target, self.processor.pool.threads())?;
+        self.workspaces.reserve(plan.arena_bytes)?;
         if self.options.no_fallback {
-            refuse_fallback(&schedule.steps)?;
+            refuse_fallback(&plan.steps)?;
         }
-        let retry = schedule.may_retry().then(|| Box::new(self.plan_for_retry(program)));
-
-        let Schedule { buffers, steps, packed, results } = schedule;
-        let (specs, steps) = spec::separate_all(steps, &buffers, variant.dynamic);
         let caches = &mut *self.lock_caches();
-        let kernels = caches.kernels.get_all(&specs)?;
-        let weights = caches.weights.get_all(&packed, &buffers, &mut caches.kernels)?;
-
-        let (steps, operands) = link::calls(steps, &kernels);
-        let arguments = program.graph().arguments(program.body());
-        Ok(Plan {
+        Ok(LoadedPlan {
+            kernels: caches.kernels.get_all(&plan.kernels)?,
+            packed: caches.weights.get_all(&plan.weights, &mut caches.kernels)?,
             processor: self.processor.clone(),
             workspaces: self.workspaces.clone(),
-            inputs: arguments.iter().map(|&value| (program.dtype(value), program.shape(value).to_vec())).collect(),
-            buffers: link::buffers(&buffers, &arena, &weights),
-            operands,
-            steps,
-            results,
-            arena_bytes: arena.bytes,
-            code_bytes: kernels.iter().map(|kernel| kernel.code.bytes().len()).sum(),
-            retry,
+            retry: plan.may_retry.then(|| Box::new(self.plan_for_retry(program))),
             uses_guard_pages: self.options.guard,
+            plan,
         })
     }
 
     fn plan_for_retry(&self, program: &Program) -> LazyPlan {
         let compiler = self.clone();
         let program = program.clone();
-        LazyPlan::new(move || compiler.compile_variant(&program, Variant::RETRY))
+        LazyPlan::new(move || compiler.compile_variant(&program, Variant::Retry))
     }
 
     fn lock_caches(&self) -> MutexGuard<'_, Caches> {
         self.caches.lock().unwrap_or_else(PoisonError::into_inner)
     }
-
-    /// Counts the program among those that are the same part of the model for other shapes.
-    fn count_shape(&self, program: &Program) -> usize {
-        let graph = program.graph();
-        let mut ops_with_operands = graph.ops(program.body()).filter(|&op| !graph.operands(op).is_empty());
-        let first_node = ops_with_operands.find_map(|op| graph.location(op));
-        let mut caches = self.lock_caches();
-        let count = caches.shapes_seen.entry(first_node).or_default();
-        *count += 1;
-        *count
-    }
 }
 
-fn refuse_fallback(steps: &[Step<Kernel>]) -> Result<()> {
+fn refuse_fallback(steps: &[Step<Call>]) -> Result<()> {
     for step in steps {
         if let Action::Interpret { prim, operands, result } = &step.action {
             let all_native = operands.iter().chain([result]).all(|tensor| is_native(tensor.dtype));

@@ -24,7 +24,7 @@ pub fn measure_gflops(target: &Target, processor: &Processor) -> Result<f64> {
     for _ in 0..RUNS {
         let start = Instant::now();
         // SAFETY: the kernel reads one vector at its operand, and writes none, since the vector is zero.
-        unsafe { kernel.call(&[vector.address()], processor, Direction::Forwards) };
+        unsafe { kernel.call(&[vector.address()], &[], processor, Direction::Forwards) };
         best_seconds = best_seconds.min(start.elapsed().as_secs_f64());
     }
     Ok(tasks as f64 * peak::flops_per_task(target) as f64 / best_seconds / 1e9)

@@ -20,7 +20,7 @@ use tenrace_tensor::DType;
 use super::bundle::Bundle;
 use crate::nests::{Nest, Reduction};
 
-const BLOCK: usize = 512;
+pub const BLOCK: usize = 512;
 
 /// Whether the total of `nest` is summed in blocks, if each of its partial totals takes `terms` additions. A scan is
 /// not: it must give every running total, and adds in the order that TensorFlow does.

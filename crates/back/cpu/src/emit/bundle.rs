@@ -344,6 +344,11 @@ impl<'a> Bundle<'a> {
         if stride == 0 { self } else { self + count * stride }
     }
 
+    /// This count, which is not negative, over `divisor`, rounded up.
+    pub fn div_ceil(self, divisor: usize) -> Bundle<'a> {
+        if divisor == 1 { self } else { (self + (divisor as i64 - 1)).binary(Kind::DivU, divisor as i64) }
+    }
+
     pub fn plus(self, offset: i64) -> Bundle<'a> {
         if offset == 0 { self } else { self + offset }
     }

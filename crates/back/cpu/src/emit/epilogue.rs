@@ -65,7 +65,10 @@ impl<'a, 's> DeferredEpilogue<'a, 's> {
         let whole = (columns - remainder) as i64;
         code.for_range((first_row, end_row, 1), |row| {
             let row = outer.with(row_loop(self.nest), Some(row), 0);
-            let end = first_column + width as i64;
+            let mut end = first_column + width as i64;
+            if let Some(columns) = self.context.extent(self.nest, column_loop(self.nest)) {
+                end = end.min(columns);
+            }
             if whole > 0 {
                 code.for_range((first_column, end.min(whole), span), |column| self.finish(&row, column, span));
             }

@@ -2,12 +2,13 @@
 
 use tenrace_codegen::{Kind, Target, Ty, Width};
 use tenrace_prims::Prim;
+use tenrace_prims::open::Extent;
 use tenrace_tensor::DType;
 
 use super::bundle::{Bundle, CodeBuilder};
 use super::elementwise::{self, register_type, widen, wrap};
 use crate::affine::Affine;
-use crate::buffer::BufferId;
+use crate::buffer::{BufferId, SIZE_BYTES};
 use crate::nests::{Address, ExprId, Nest, Store, Term};
 
 /// The kernel that is being written.
@@ -19,11 +20,55 @@ pub struct Context<'a> {
     pub operands: &'a [Bundle<'a>],
     /// For each operand, whether its loads may be shared and hoisted.
     pub stable: &'a [bool],
-    /// The extent of the first loop, where it is a run-time value.
-    pub dynamic_extent: Option<Bundle<'a>>,
+    /// The address of the sizes of the call, if the kernel is open.
+    pub sizes: Option<Bundle<'a>>,
+    /// The band that the nests are for, if they are a stage.
+    pub band: Option<Band<'a>>,
+}
+
+/// Where a band lies in the loops that its stages share. The last of those counts its rows.
+#[derive(Clone, Copy)]
+pub struct Band<'a> {
+    /// The first index of each shared loop, unless that is always 0.
+    pub origin: &'a [Option<Bundle<'a>>],
+    /// How many rows it has, where bands differ in that.
+    pub rows: Option<Bundle<'a>>,
 }
 
 impl<'a> Context<'a> {
+    /// The value of `extent` in this call.
+    fn size(self, extent: &Extent, ty: Ty) -> Bundle<'a> {
+        let mut size = self.code.one(|b| b.int(ty, extent.constant));
+        for &(symbol, slope) in &extent.terms {
+            let at = self.sizes.expect("an open kernel has the sizes").plus((symbol * SIZE_BYTES) as i64);
+            size = size.advanced(at.map(|b, at| b.load_int(Ty::I64, at, Width::B32, true, true)).cast(ty), slope);
+        }
+        size
+    }
+
+    /// The value of `extent`, kept within `0..=capacity`. Accesses are proved safe up to the capacity, and so for any
+    /// sizes at all.
+    pub fn clamped(self, extent: &Extent, capacity: usize) -> Bundle<'a> {
+        self.size(extent, Ty::Ptr).max(0).min(capacity as i64)
+    }
+
+    /// How many iterations the loop `dim` has, if that is a run-time value.
+    pub fn extent(self, nest: &Nest, dim: usize) -> Option<Bundle<'a>> {
+        match (self.band, &nest.open[dim]) {
+            (Some(band), _) if dim + 1 == band.origin.len() => band.rows,
+            (_, Some(open)) => Some(self.clamped(&open.extent, nest.extents[dim] * open.grain).div_ceil(open.grain)),
+            (_, None) => None,
+        }
+    }
+
+    pub fn first_iteration(self, nest: &Nest) -> Iteration<'a> {
+        let mut indices = vec![LoopIndex::default(); nest.extents.len()];
+        for (index, &origin) in indices.iter_mut().zip(self.band.map_or(&[][..], |band| band.origin)) {
+            index.origin = origin;
+        }
+        Iteration { indices, lanes: None }
+    }
+
     pub fn operand(self, buffer: BufferId) -> Bundle<'a> {
         self.operands[buffer.0]
     }
@@ -55,14 +100,18 @@ impl<'a> Displaced<'a> {
 #[derive(Clone, Copy, Default)]
 pub struct LoopIndex<'a> {
     pub variable: Option<Bundle<'a>>,
+    /// In a stage, the index that the loop counts from.
+    pub origin: Option<Bundle<'a>>,
     pub constant: i64,
 }
 
 /// So many successive iterations of the loop `dim`, as the lanes of a bundle's members.
 #[derive(Clone, Copy)]
-pub struct Lanes {
+pub struct Lanes<'a> {
     pub dim: usize,
     pub count: usize,
+    /// Where an open loop overruns: how many of its iterations are left. Any further lanes are padding.
+    pub left: Option<Bundle<'a>>,
 }
 
 /// One iteration of a nest's loops, or several of one loop across lanes.
@@ -70,31 +119,27 @@ pub struct Lanes {
 pub struct Iteration<'a> {
     /// Those of the first lane.
     pub indices: Vec<LoopIndex<'a>>,
-    pub lanes: Option<Lanes>,
+    pub lanes: Option<Lanes<'a>>,
 }
 
 impl<'a> Iteration<'a> {
-    pub fn first(nest: &Nest) -> Iteration<'a> {
-        Iteration { indices: vec![LoopIndex::default(); nest.extents.len()], lanes: None }
-    }
-
     /// The same with the index `variable + constant` in the loop `dim`.
     pub fn with(&self, dim: usize, variable: Option<Bundle<'a>>, constant: i64) -> Iteration<'a> {
         let mut iteration = self.clone();
-        iteration.indices[dim] = LoopIndex { variable, constant };
+        iteration.indices[dim] = LoopIndex { variable, constant, ..self.indices[dim] };
         iteration
     }
 
     /// The same with `count` iterations of the loop `dim` across lanes.
     pub fn across(self, dim: usize, count: usize) -> Iteration<'a> {
-        Iteration { lanes: Some(Lanes { dim, count }), ..self }
+        Iteration { lanes: Some(Lanes { dim, count, left: None }), ..self }
     }
 
     /// `base + scale * at`, at the first lane. Outer loops are added first, so that their sum can be hoisted.
     fn add_position(&self, mut base: Bundle<'a>, at: &Affine, scale: i64) -> Displaced<'a> {
         let mut displacement = at.offset * scale;
         for (index, stride) in self.indices.iter().zip(&at.strides) {
-            if let Some(variable) = index.variable {
+            for variable in [index.origin, index.variable].into_iter().flatten() {
                 base = base.advanced(variable, stride * scale);
             }
             displacement += index.constant * stride * scale;
@@ -147,6 +192,7 @@ impl<'a, 's> Evaluator<'a, 's> {
         let value = match &expr.term {
             Term::Constant(bits) => elementwise::constant(self.context.code, expr.dtype, *bits),
             Term::Iota(at) => self.iota(at, expr.dtype),
+            Term::Size(extent) => self.context.size(extent, Ty::I64),
             Term::Load(address) => {
                 let (at, _) = self.address(address, expr.dtype);
                 self.load(address, at, expr.dtype)

@@ -10,29 +10,31 @@
 //!
 //! If it is a parallel loop, each lane has a total of its own. If it is a reduction loop, the lanes hold partial
 //! totals, which are joined after it.
+//!
+//! An open loop finds its remainder at run time. It takes that a vector at a time, and the last vector may overrun into
+//! padding. Its spare lanes are then kept out of the totals. Where it may not overrun, it ends with single elements.
 
 use tenrace_codegen::{Kind, Ty};
 use tenrace_prims::{Combine, Prim};
 use tenrace_tensor::DType;
 
 use super::bundle::Bundle;
-use super::evaluate::{Context, Evaluator, Iteration};
-use super::tasks::{Launch, TaskRange, digits};
+use super::evaluate::{Context, Evaluator, Iteration, Lanes};
+use super::tasks::{Count, Launch, TaskRange};
 use super::{blocks, elementwise};
 use crate::nests::{Guard, Nest, Reduction};
 use crate::schedule::loops::{LoopSchedule, Vectorisation};
 
-/// Emits the `tasks` of `nests`, which share their first loop if they are several.
-pub fn emit<'a>(context: Context<'a>, nests: &[Nest], tasks: TaskRange<'a>) -> Launch {
-    let LoopSchedule { vectorisations, cycles, task_loop, grain } = LoopSchedule::new(nests, context.target);
-    let mut counts = nests[0].extents[..=task_loop].to_vec();
-    counts[task_loop] = counts[task_loop].div_ceil(grain);
+/// Emits the `tasks` of `nests`, which have their first `shared` loops in common.
+pub fn emit<'a>(context: Context<'a>, nests: &[Nest], shared: usize, tasks: TaskRange<'a>) -> Launch {
+    let LoopSchedule { vectorisations, cycles, task_loop, grain } = LoopSchedule::new(nests, shared, context.target);
+    let count = |dim: usize| Count::of_loop(context, &nests[0], dim, if dim == task_loop { grain } else { 1 });
+    let counts = Vec::from_iter((0..=task_loop).map(count));
 
-    tasks.for_each(|task| {
-        let digits = digits(task, &counts, None);
+    let launched = tasks.for_each(&counts, |_, digits| {
         for (nest, &vectorisation) in nests.iter().zip(&vectorisations) {
             let emitter = LoopEmitter { context, nest, vectorisation };
-            let mut iteration = Iteration::first(nest);
+            let mut iteration = context.first_iteration(nest);
             for (index, &digit) in iteration.indices.iter_mut().zip(&digits) {
                 index.variable = digit;
             }
@@ -44,11 +46,7 @@ pub fn emit<'a>(context: Context<'a>, nests: &[Nest], tasks: TaskRange<'a>) -> L
             }
         }
     });
-    Launch {
-        in_order: nests.iter().any(Nest::scatters),
-        grain: if task_loop == 0 { grain } else { 1 },
-        ..Launch::new(counts.iter().product(), cycles)
-    }
+    Launch { in_order: nests.iter().any(Nest::scatters), ..Launch::new(launched, cycles) }
 }
 
 /// The iterations of a loop from `start` on: `length` of them, or fewer if the loop ends.
@@ -88,8 +86,27 @@ impl<'a> LoopEmitter<'a, '_> {
         if self.vectorisation.dim == Some(dim) { iteration.across(dim, count) } else { iteration }
     }
 
-    /// Runs `body` over the loop `dim`, whose extent is a constant, or over a `piece` of it.
-    fn static_loop(
+    /// Runs `body` over the loop `dim`, or over a `piece` of it.
+    fn one_loop(
+        &self,
+        dim: usize,
+        piece: Option<Piece<'a>>,
+        outer: &Iteration<'a>,
+        carried: Vec<Bundle<'a>>,
+        body: Body<'a, '_>,
+    ) -> Vec<Bundle<'a>> {
+        let Some(extent) = self.context.extent(self.nest, dim) else {
+            return self.fixed_loop(dim, piece, outer, carried, body);
+        };
+        let range = match piece {
+            Some(piece) => [piece.start, piece.end().min(extent)],
+            None => [self.context.code.size(0), extent],
+        };
+        self.open_loop(dim, range, outer, carried, body)
+    }
+
+    /// As [`LoopEmitter::one_loop`], where the extent is a constant.
+    fn fixed_loop(
         &self,
         dim: usize,
         piece: Option<Piece<'a>>,
@@ -125,24 +142,38 @@ impl<'a> LoopEmitter<'a, '_> {
         }
     }
 
-    /// The first loop, or a `piece` of it, where its `extent` is a run-time value. What does not fill all the
-    /// interleaved vectors is done an element at a time.
-    fn dynamic_loop(&self, extent: Bundle<'a>, piece: Option<Piece<'a>>, outer: &Iteration<'a>) {
+    /// Runs `body` over the iterations `start..end` of the loop `dim`, in rounds that get narrower towards the end.
+    fn open_loop(
+        &self,
+        dim: usize,
+        [mut start, end]: [Bundle<'a>; 2],
+        outer: &Iteration<'a>,
+        mut carried: Vec<Bundle<'a>>,
+        body: Body<'a, '_>,
+    ) -> Vec<Bundle<'a>> {
         let code = self.context.code;
-        let width = self.vectorisation.width_of(0);
-        let mut start = code.size(0);
-        let mut end = extent;
-        if let Some(piece) = piece {
-            start = piece.start;
-            end = piece.end().min(extent);
+        let capacity = self.nest.extents[dim];
+        let is_vectorised = self.vectorisation.dim == Some(dim);
+        let overruns = is_vectorised && self.nest.may_overrun && capacity.is_multiple_of(code.lanes);
+        let widths = match (is_vectorised, overruns) {
+            (false, _) => vec![1],
+            (true, false) => vec![self.vectorisation.width_of(dim), code.lanes, 1],
+            (true, true) => vec![self.vectorisation.width_of(dim)],
+        };
+        for width in widths.into_iter().filter(|&width| width <= capacity) {
+            let stop = if width == 1 { end } else { start + ((end - start) & -(width as i64)) };
+            carried = code.repeat((start, stop, width), &carried, |index, carried| {
+                body(&self.enter(outer, dim, Some(index), 0, width), carried)
+            });
+            start = stop;
         }
-        let whole = end & -(width as i64);
-        code.for_range((start, whole, width), |index| {
-            self.parallel_loops(1, &self.enter(outer, 0, Some(index), 0, width));
-        });
-        if self.vectorisation.dim == Some(0) {
-            code.for_range((whole, end, 1), |index| self.parallel_loops(1, &outer.with(0, Some(index), 0)));
+        if !overruns {
+            return carried;
         }
+        code.repeat((start, end, code.lanes), &carried, |index, carried| {
+            let lanes = Some(Lanes { dim, count: code.lanes, left: Some(end - index) });
+            body(&Iteration { lanes, ..outer.with(dim, Some(index), 0) }, carried)
+        })
     }
 }
 
@@ -163,15 +194,10 @@ impl<'a> LoopEmitter<'a, '_> {
 
     /// The parallel loop `dim`, or a `piece` of it, and all that is inside it.
     fn parallel_loop(&self, dim: usize, piece: Option<Piece<'a>>, outer: &Iteration<'a>) {
-        match self.context.dynamic_extent {
-            Some(extent) if dim == 0 => self.dynamic_loop(extent, piece, outer),
-            _ => {
-                self.static_loop(dim, piece, outer, Vec::new(), &|iteration, nothing| {
-                    self.parallel_loops(dim + 1, iteration);
-                    nothing
-                });
-            }
-        }
+        self.one_loop(dim, piece, outer, Vec::new(), &|iteration, nothing| {
+            self.parallel_loops(dim + 1, iteration);
+            nothing
+        });
     }
 }
 
@@ -242,9 +268,9 @@ impl<'a> LoopEmitter<'a, '_> {
             let body = |iteration: &Iteration<'a>, carried: Vec<Bundle<'a>>| {
                 vec![self.reduction_loops(reduction, dim + 1, iteration, carried[0])]
             };
-            return self.static_loop(dim, piece, outer, vec![totals], &body)[0];
+            return self.one_loop(dim, piece, outer, vec![totals], &body)[0];
         };
-        let end = covered.end().min(extent as i64);
+        let end = covered.end().min(self.context.extent(self.nest, dim).unwrap_or_else(|| code.size(extent as i64)));
         let carried = code.repeat((covered.start, end, block_length), &[totals], |start, carried| {
             let block = Piece { start, length: block_length };
             blocks::add_block(carried, |zeros| vec![self.reduction_loop(reduction, dim, Some(block), outer, zeros[0])])
@@ -285,10 +311,15 @@ impl<'a> LoopEmitter<'a, '_> {
         };
         evaluator.set(reduction.id, new);
         evaluator.store_in_reduction();
-        match self.vectorised_reduction_loop() {
-            Some(_) => first_lanes_or(count, new, old, reduction.dtype),
-            None => new,
+        if self.vectorised_reduction_loop().is_none() {
+            return new;
         }
+        let Some(left) = iteration.lanes.and_then(|lanes| lanes.left) else {
+            return first_lanes_or(count, new, old, reduction.dtype);
+        };
+        let is_filled = code.lane_constants(|lane| lane).lt(left.cast(Ty::I64).cast(Ty::I32x));
+        let kept = elementwise::apply(&Prim::Select, reduction.dtype, &[is_filled, new, old.member(0)]);
+        first_lanes_or(count, kept, old, reduction.dtype)
     }
 }
 

@@ -17,10 +17,11 @@
 
 use std::collections::HashMap;
 
+use tenrace_prims::open::Layout;
 use tenrace_tensor::{DType, Tensor};
 
 use super::fuse::SharedMember;
-use super::{Address, ExprId, Guard, Nest, Store, Term};
+use super::{Address, ExprId, Guard, Nest, OpenLoop, Store, Term};
 use crate::affine::{Affine, DynamicIndex, Obstacle, View};
 use crate::buffer::{BufferId, Buffers, Storage};
 use crate::nodes::{Fold, NodeId, NodeKind, Nodes, Part};
@@ -58,7 +59,12 @@ pub struct NeedsMemory(pub NodeId);
 
 /// Why one try at a nest ended.
 enum Failure {
-    Split { dim: usize, inner: usize },
+    /// If the loop cannot be split, `culprit` must go to memory.
+    Split {
+        dim: usize,
+        inner: usize,
+        culprit: NodeId,
+    },
     NeedsMemory(NodeId),
 }
 
@@ -70,6 +76,9 @@ pub fn build(
     request: &Request,
 ) -> Result<Built, NeedsMemory> {
     let mut loops = first_loops(nodes, request);
+    let value = &nodes[request.part.value];
+    let fills_buffer = buffers[request.buffer].bytes == value.count * value.dtype.size();
+    loops.may_overrun = loops.is_open() && fills_buffer && nodes.is_whole_copy(request.part.value, &request.part);
     loop {
         let mut builder = Builder { nodes, buffers, in_memory, nest: loops.clone(), known: HashMap::new() };
         match builder.write(request) {
@@ -78,33 +87,46 @@ pub fn build(
                 return Ok(Built { nest: builder.nest, members: members.collect() });
             }
             Err(Failure::NeedsMemory(id)) => return Err(NeedsMemory(id)),
-            Err(Failure::Split { dim, inner }) => {
+            Err(Failure::Split { dim, inner, culprit }) => {
                 // The loops of an output transform are fixed.
                 if let Some(fold) = request.fold
                     && matches!(nodes[fold].kind, NodeKind::OutputTransform { .. })
                 {
                     return Err(NeedsMemory(fold));
                 }
-                let outer = loops.extents[dim] / inner;
-                loops.extents.splice(dim..=dim, [outer, inner]);
-                if dim < loops.parallel {
-                    loops.parallel += 1;
+                if !loops.split(dim, inner) {
+                    // What surrounds a fold is the first suspect.
+                    let fold = request.fold.filter(|_| !request.is_fold_alone(nodes));
+                    return Err(NeedsMemory(fold.unwrap_or(culprit)));
                 }
             }
         }
     }
 }
 
+/// One loop for the results and one for the terms of a fold, or one for each factor where those have padding.
 fn first_loops(nodes: &Nodes, request: &Request) -> Nest {
     let count = nodes[request.part.value].count;
-    match request.fold_kind(nodes) {
-        Some(NodeKind::Fold(fold)) => Nest::new(vec![count, fold.length], 1),
-        Some(NodeKind::Scan(fold, _)) => Nest::new(vec![count / fold.length, fold.length], 1),
-        Some(NodeKind::OutputTransform { patches, channels, .. }) => {
-            Nest::new(vec![patches.batch, patches.output[0], patches.output[1], *channels], 4)
+    let results = loops_over(count, &request.part.layout);
+    let (parallel, reduction) = match request.fold_kind(nodes) {
+        Some(NodeKind::Fold(fold)) => (results, loops_over(fold.length, &fold.terms)),
+        Some(NodeKind::Scan(fold, _)) => {
+            (loops_over(count / fold.length, &fold.runs), loops_over(fold.length, &fold.terms))
         }
-        _ => Nest::new(vec![count], 1),
-    }
+        Some(NodeKind::OutputTransform { patches, channels, .. }) => {
+            return Nest::new(vec![patches.batch, patches.output[0], patches.output[1], *channels], 4);
+        }
+        _ => (results, Vec::new()),
+    };
+    let count_of_parallel = parallel.len();
+    let (extents, open) = parallel.into_iter().chain(reduction).unzip();
+    Nest { open, ..Nest::new(extents, count_of_parallel) }
+}
+
+fn loops_over(count: usize, layout: &Option<Layout>) -> Vec<(usize, Option<OpenLoop>)> {
+    let Some(layout) = layout else { return vec![(count, None)] };
+    assert_eq!(layout.capacity(), count, "a layout has another size than its value");
+    layout.factors().iter().map(|factor| (factor.capacity, OpenLoop::over(&factor.extent))).collect()
 }
 
 /// One try at a nest, whose loops are given.
@@ -128,7 +150,7 @@ impl Builder<'_> {
     /// `at` on the other side of `view`. If that cannot be linear, `culprit` must go to memory.
     fn through(&self, view: &View, at: &Affine, culprit: NodeId) -> Result<Affine, Failure> {
         view.apply(at, &self.nest.extents).map_err(|obstacle| match obstacle {
-            Obstacle::Split { dim, inner } => Failure::Split { dim, inner },
+            Obstacle::Split { dim, inner } => Failure::Split { dim, inner, culprit },
             Obstacle::NotLinear => Failure::NeedsMemory(culprit),
         })
     }
@@ -207,6 +229,7 @@ impl Builder<'_> {
         let term = match ((self.in_memory)(id), &node.kind) {
             (Some(buffer), _) => self.load(buffer, node.dtype, at),
             (None, NodeKind::Iota) => Term::Iota(at.clone()),
+            (None, NodeKind::Size(extent)) => Term::Size(extent.clone()),
             (None, NodeKind::View(source, view)) => return self.expr(*source, &self.through(view, at, id)?),
             (None, NodeKind::Map(prim, operands)) => {
                 let operands = operands.iter().map(|&operand| self.expr(operand, at)).collect::<Result<_, _>>()?;

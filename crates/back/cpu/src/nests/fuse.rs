@@ -17,15 +17,25 @@
 //! Nodes are visited last to first, so that each knows the groups that read it. A view is only a way to address, and
 //! joins all its readers. A map or a fold joins the earliest one, and is stored from there if others need it too. A
 //! node that can join none starts a group of its own, and a node that nothing reads is dropped.
+//!
+//! One kind of map is computed more than once on purpose. A mask such as `column <= row` is large, but takes a few cheap
+//! ops on small values. Storing it would make attention's memory grow with the square of the length.
 
-use tenrace_prims::Prim;
+use tenrace_prims::open::Layout;
+use tenrace_prims::{Combine, Prim};
 
+use crate::arithmetic::is_cheap;
 use crate::nodes::{NodeId, NodeKind, Nodes, Part};
 
 /// Bounds a kernel's size, and the depth of recursion over it.
 const MOST_MEMBERS: usize = 96;
 /// A longer chain of views is cut by a copy.
 const MOST_VIEWS: usize = 32;
+/// A value is computed anew by each reader if it has at least so many elements, takes at most so many ops, and comes
+/// from values that are so many times smaller.
+const FEWEST_RECOMPUTED_ELEMENTS: usize = 1 << 16;
+const MOST_RECOMPUTED_OPS: usize = 12;
+const LEAST_REPETITION: usize = 16;
 
 /// The nodes of one loop nest.
 pub struct Group {
@@ -76,6 +86,8 @@ struct Fuser<'a> {
     needed_in_memory: Vec<Option<NodeId>>,
     /// See [`epilogues`].
     is_epilogue: Vec<bool>,
+    /// See [`costs_to_recompute`].
+    costs_to_recompute: Vec<Option<usize>>,
 }
 
 pub fn fuse(nodes: &Nodes) -> Fusion {
@@ -86,6 +98,7 @@ pub fn fuse(nodes: &Nodes) -> Fusion {
         uses: vec![Vec::new(); count],
         needed_in_memory: vec![None; count],
         is_epilogue: epilogues(nodes),
+        costs_to_recompute: costs_to_recompute(nodes),
     };
     for result in &nodes.results {
         fuser.need_in_memory(result.node, count);
@@ -112,6 +125,24 @@ fn view_depths(nodes: &Nodes) -> Vec<usize> {
         }
     }
     depths
+}
+
+/// For each large node that a few cheap ops make from small values: how many ops that takes.
+fn costs_to_recompute(nodes: &Nodes) -> Vec<Option<usize>> {
+    let mut costs: Vec<Option<usize>> = Vec::with_capacity(nodes.list.len());
+    for node in &nodes.list {
+        let is_large = node.count >= FEWEST_RECOMPUTED_ELEMENTS && node.dtype.size() <= 4;
+        let cost = match &node.kind {
+            NodeKind::View(source, _) if nodes[*source].count * LEAST_REPETITION <= node.count => Some(0),
+            NodeKind::View(source, _) => costs[*source],
+            NodeKind::Map(prim, operands) if is_cheap(prim) => {
+                operands.iter().map(|&operand| costs[operand]).sum::<Option<usize>>().map(|cost| cost + 1)
+            }
+            _ => None,
+        };
+        costs.push(cost.filter(|&cost| is_large && cost <= MOST_RECOMPUTED_OPS));
+    }
+    costs
 }
 
 /// For each node, whether it is a fold or continues one element by element, so that it belongs in the fold's nest.
@@ -173,6 +204,8 @@ impl Fuser<'_> {
                 operands_in_memory.extend(branches.iter().flat_map(|branch| &branch.results).chain([index]));
             }
             _ if !is_read => return false,
+            NodeKind::Spread(_) => {}
+            NodeKind::TopK { scores, .. } => operands_in_memory.push(scores.node),
             NodeKind::Bitcast(source) | NodeKind::InputTransform { image: source, .. } => {
                 operands_in_memory.push(*source);
             }
@@ -187,7 +220,8 @@ impl Fuser<'_> {
                 self.groups[path.group].fold = Some(id);
                 self.uses[fold.operand].push(Use { in_reduction: true, in_order: false, ..path });
             }
-            NodeKind::Iota | NodeKind::View(..) => return self.visit_free(id, uses),
+            NodeKind::Iota | NodeKind::Size(_) | NodeKind::View(..) => return self.visit_free(id, uses),
+            NodeKind::Map(..) if self.is_recomputed(id, &uses) => return self.visit_free(id, uses),
             NodeKind::Read(..) | NodeKind::Map(..) | NodeKind::Fold(_) | NodeKind::OutputTransform { .. } => {
                 return self.visit_computed(id, &uses);
             }
@@ -210,17 +244,35 @@ impl Fuser<'_> {
         self.uses[part.value].push(path);
     }
 
+    /// Whether each reader of the map computes it. A factor of a product is stored, since tiles only load theirs.
+    fn is_recomputed(&self, id: NodeId, uses: &[Use]) -> bool {
+        let is_factor = |path: &Use| {
+            let fold = self.groups[path.group].fold.map(|fold| &self.nodes[fold].kind);
+            let sums = matches!(fold, Some(NodeKind::Fold(fold)) if fold.combine == Combine::Add);
+            path.in_reduction && path.repeats && sums
+        };
+        self.costs_to_recompute[id].is_some() && self.needed_in_memory[id].is_none() && !uses.iter().any(is_factor)
+    }
+
     /// A node that costs nothing to repeat is in every group that reads it, unless it must be in memory anyway.
     fn visit_free(&mut self, id: NodeId, mut uses: Vec<Use>) -> bool {
         let is_stored = self.needed_in_memory[id].is_some();
         if is_stored {
             uses = vec![self.start_group(id, None)];
         }
-        if let NodeKind::View(source, view) = &self.nodes[id].kind {
-            let repeats = view.repeats(self.nodes[*source].count);
-            for path in uses {
-                self.uses[*source].push(Use { in_order: false, repeats: path.repeats || repeats, ..path });
+        match &self.nodes[id].kind {
+            NodeKind::View(source, view) => {
+                let repeats = view.repeats(self.nodes[*source].count);
+                for path in uses {
+                    self.uses[*source].push(Use { in_order: false, repeats: path.repeats || repeats, ..path });
+                }
             }
+            NodeKind::Map(_, operands) => {
+                for &operand in operands {
+                    self.uses[operand].extend(&uses);
+                }
+            }
+            _ => {}
         }
         is_stored
     }
@@ -244,6 +296,17 @@ impl Fuser<'_> {
         self.needed_in_memory[id].is_some() || uses.iter().any(|path| path.group != group)
     }
 
+    /// The elements that the loops around `path` visit, if they are not all.
+    fn layout_of_loops(&self, path: Use) -> Option<Layout> {
+        let group = &self.groups[path.group];
+        let root = &self.nodes[group.root];
+        match (&root.kind, group.part, group.fold) {
+            (_, _, Some(fold)) if path.in_reduction => self.nodes.layout_inside(fold),
+            (NodeKind::Assemble(parts), Some(part), _) => parts[part].layout.clone(),
+            _ => root.layout.clone(),
+        }
+    }
+
     /// The path by which the node can join the earliest group that reads it.
     fn joinable_path(&self, id: NodeId, uses: &[Use]) -> Option<Use> {
         let path = *uses.iter().max_by_key(|path| path.group)?;
@@ -259,6 +322,10 @@ impl Fuser<'_> {
         let is_in_time = self.needed_in_memory[id].is_none_or(|reader| group.root < reader);
         let has_room = group.members < MOST_MEMBERS && self.nodes[group.root].block == self.nodes[id].block;
         if !is_computed_once || !is_in_time || !has_room {
+            return None;
+        }
+        // Other readers may need elements that this nest leaves out as padding.
+        if self.is_read_outside(id, uses, path.group) && self.nodes[id].layout != self.layout_of_loops(path) {
             return None;
         }
         let can_take_fold = path.in_order && !path.in_reduction && group.fold.is_none();

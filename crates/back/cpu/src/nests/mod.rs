@@ -9,6 +9,7 @@ pub mod fuse;
 mod print;
 mod vectors;
 
+use tenrace_prims::open::Extent;
 use tenrace_prims::{Combine, Prim};
 use tenrace_tensor::DType;
 
@@ -30,8 +31,12 @@ pub type ExprId = usize;
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Nest {
-    /// How many iterations each loop has. None is 0.
+    /// How many iterations each loop has, or has at most if it is open. None is 0.
     pub extents: Vec<usize>,
+    /// For each loop that is *open*, how many iterations it has in a call.
+    pub open: Vec<Option<OpenLoop>>,
+    /// An open loop may run on to the end of a vector or a tile, since all that it then writes is padding.
+    pub may_overrun: bool,
     /// How many of the loops are parallel. There is at least one.
     pub parallel: usize,
     /// Each refers only to earlier ones. At most one is a [`Term::Reduction`].
@@ -39,6 +44,20 @@ pub struct Nest {
     pub stores: Vec<Store>,
     pub guards: Vec<Guard>,
     pub products: Products,
+}
+
+/// A loop that takes `extent` elements, `grain` in each iteration. The last iteration may have fewer.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct OpenLoop {
+    pub extent: Extent,
+    pub grain: usize,
+}
+
+impl OpenLoop {
+    /// `None` if the extent is fixed.
+    pub fn over(extent: &Extent) -> Option<OpenLoop> {
+        if extent.is_fixed() { None } else { Some(OpenLoop { extent: extent.clone(), grain: 1 }) }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -53,6 +72,8 @@ pub enum Term {
     Constant(i64),
     /// The position itself, as an integer.
     Iota(Affine),
+    /// An int64 that follows from the sizes of the call.
+    Size(Extent),
     Load(Address),
     Map(Prim, Vec<ExprId>),
     /// The total of an expression over the reduction loops.
@@ -136,7 +157,16 @@ impl Store {
 impl Nest {
     /// Loops with nothing in them.
     pub fn new(extents: Vec<usize>, parallel: usize) -> Nest {
-        Nest { extents, parallel, exprs: Vec::new(), stores: Vec::new(), guards: Vec::new(), products: Products::Plain }
+        Nest {
+            open: vec![None; extents.len()],
+            may_overrun: false,
+            extents,
+            parallel,
+            exprs: Vec::new(),
+            stores: Vec::new(),
+            guards: Vec::new(),
+            products: Products::Plain,
+        }
     }
 
     pub fn push(&mut self, dtype: DType, term: Term) -> ExprId {
@@ -157,6 +187,15 @@ impl Nest {
         })
     }
 
+    pub fn for_each_address(&mut self, mut change: impl FnMut(&mut Address)) {
+        for (address, _) in self.store_addresses_mut() {
+            change(address);
+        }
+        for (address, _) in self.load_addresses_mut() {
+            change(address);
+        }
+    }
+
     /// Changes the strides of every position, as a change to the loops must.
     fn change_strides(&mut self, change: impl Fn(&mut Vec<i64>)) {
         for store in &mut self.stores {
@@ -175,23 +214,37 @@ impl Nest {
     /// Inserts a loop of one iteration before `dim`. It is parallel if `dim` is.
     pub fn insert_unit_loop(&mut self, dim: usize) {
         self.extents.insert(dim, 1);
+        self.open.insert(dim, None);
         if dim < self.parallel {
             self.parallel += 1;
         }
         self.change_strides(|strides| strides.insert(dim, 0));
     }
 
-    /// Makes the parallel loop `dim` two loops, the outer with the extent `outer`, which divides its own.
-    pub fn split(&mut self, dim: usize, outer: usize) {
-        let inner = self.extents[dim] / outer;
-        self.extents.splice(dim..=dim, [outer, inner]);
-        self.parallel += 1;
+    /// Makes the loop `dim` two loops, the inner one with the fixed extent `inner`. Says whether it could: `inner` must
+    /// divide the loop's extent in every call.
+    #[must_use]
+    pub fn split(&mut self, dim: usize, inner: usize) -> bool {
+        if !self.extents[dim].is_multiple_of(inner) {
+            return false;
+        }
+        if let Some(open) = &mut self.open[dim] {
+            let Some(outer) = open.extent.divided_by(inner as i64).filter(|_| open.grain == 1) else { return false };
+            open.extent = outer;
+        }
+        self.extents.splice(dim..=dim, [self.extents[dim] / inner, inner]);
+        self.open.insert(dim + 1, None);
+        if dim < self.parallel {
+            self.parallel += 1;
+        }
         self.change_strides(|strides| strides.insert(dim, strides[dim] * inner as i64));
+        true
     }
 
     /// Moves the loop `from` inwards to `to`. Both are parallel.
     pub fn move_inwards(&mut self, from: usize, to: usize) {
         self.extents[from..=to].rotate_left(1);
+        self.open[from..=to].rotate_left(1);
         self.change_strides(|strides| strides[from..=to].rotate_left(1));
     }
 }
@@ -216,13 +269,9 @@ impl Nest {
         self.reduction_extents().iter().product()
     }
 
-    /// If the first loop's extent can be a run-time value: the bound that it shares with extents of about its size.
-    pub fn dynamic_bound(&self) -> Option<usize> {
-        let is_guarded = self.guards.iter().any(|guard| guard.at.strides[0] != 0);
-        if self.extents[0] < 8 || is_guarded {
-            return None;
-        }
-        Some(next_power_of_four(self.extents[0]))
+    /// Whether it needs the sizes of the call.
+    pub fn is_open(&self) -> bool {
+        self.open.iter().any(Option::is_some) || self.exprs.iter().any(|expr| matches!(expr.term, Term::Size(_)))
     }
 
     pub fn reduction(&self) -> Option<Reduction> {
@@ -282,9 +331,4 @@ impl Nest {
     pub fn scatters(&self) -> bool {
         self.stores.iter().any(|store| store.scatter.is_some())
     }
-}
-
-fn next_power_of_four(n: usize) -> usize {
-    let exponent = n.next_power_of_two().ilog2();
-    1 << exponent.next_multiple_of(2)
 }

@@ -10,7 +10,12 @@ impl Display for Nest {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         for (dim, extent) in self.extents.iter().enumerate() {
             let kind = if dim < self.parallel { "parallel" } else { "reduction" };
-            writeln!(out, "{kind} i{dim} in 0..{extent}")?;
+            match &self.open[dim] {
+                None => writeln!(out, "{kind} i{dim} in 0..{extent}")?,
+                Some(open) => {
+                    writeln!(out, "{kind} i{dim} in 0..({}) / {}, at most {extent}", open.extent, open.grain)?
+                }
+            }
         }
         for guard in &self.guards {
             writeln!(out, "guard e{} by {} in 0..{}", guard.load, position(&guard.at), guard.limit)?;
@@ -32,6 +37,7 @@ impl Nest {
             Term::Constant(bits) if expr.dtype.is_float() => format!("{:?}", f32::from_bits(*bits as u32)),
             Term::Constant(value) => value.to_string(),
             Term::Iota(at) => position(at),
+            Term::Size(extent) => extent.to_string(),
             Term::Load(from) => element(from),
             Term::Map(prim, operands) => {
                 let operands = Vec::from_iter(operands.iter().map(|operand| format!("e{operand}")));

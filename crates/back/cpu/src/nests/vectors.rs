@@ -23,7 +23,7 @@ impl Nest {
         let mut varies = Vec::with_capacity(self.exprs.len());
         for expr in &self.exprs {
             varies.push(match &expr.term {
-                Term::Constant(_) => false,
+                Term::Constant(_) | Term::Size(_) => false,
                 Term::Iota(at) => at.strides[dim] != 0,
                 Term::Load(from) => from.at.strides[dim] != 0 || from.indices.iter().any(|index| varies[index.value]),
                 Term::Map(_, operands) => operands.iter().any(|&id| varies[id]),
@@ -51,7 +51,7 @@ impl LoopCheck<'_> {
                 self.allows_access(from, expr.dtype) && (stride == 1 || can_gather)
             }
             Term::Map(prim, operands) => has_vector_form(prim, self.nest.exprs[operands[0]].dtype, expr.dtype),
-            Term::Constant(_) | Term::Iota(_) | Term::Argument => expr.dtype.size() <= 4,
+            Term::Constant(_) | Term::Size(_) | Term::Iota(_) | Term::Argument => expr.dtype.size() <= 4,
         }
     }
 
@@ -66,7 +66,7 @@ impl LoopCheck<'_> {
         let fits_lanes = match dtype.size() {
             1 | 4 => true,
             // These are moved in pairs.
-            2 => self.nest.extents[self.dim].is_multiple_of(2),
+            2 => self.nest.extents[self.dim].is_multiple_of(2) && self.nest.open[self.dim].is_none(),
             _ => false,
         };
         fits_lanes && address.indices.iter().all(|index| !self.varies[index.value])

@@ -5,15 +5,16 @@ use std::sync::Arc;
 
 use tenrace_codegen::Target;
 use tenrace_ir::{Op, Value};
+use tenrace_prims::open::Layout;
 use tenrace_prims::{Prim, Program};
-use tenrace_tensor::{DType, Result, Tensor, element_count};
+use tenrace_tensor::{DType, Result, Tensor, element_count, ensure};
 
 use super::integer_products::IntegerWeights;
 use super::integers::SmallInteger;
 use super::{BlockId, Node, NodeId, NodeKind, Nodes, Region, Shaped};
 use crate::affine::View;
 use crate::arithmetic::is_native;
-use crate::buffer::{BufferId, Buffers, Storage};
+use crate::buffer::{BufferId, Buffers, SIZE_BYTES, Storage};
 
 /// How many ops may stand between a constant and the product that it is the weights of.
 const MOST_OPS_ON_WEIGHTS: usize = 4;
@@ -26,25 +27,28 @@ pub fn convert(program: &Program, buffers: &mut Buffers, target: &Target, winogr
         target,
         winograd,
         small_integers: HashMap::new(),
-        nodes: Nodes { list: Vec::new(), blocks: 1, results: Vec::new() },
+        nodes: Nodes {
+            list: Vec::new(),
+            blocks: 1,
+            results: Vec::new(),
+            result_layouts: Vec::new(),
+            sizes: BufferId::NULL,
+        },
         ids: HashMap::new(),
         block: 0,
         origin: None,
     };
     let graph = program.graph();
     let body = program.body();
-    for (index, &value) in graph.arguments(body).iter().enumerate() {
-        let bytes = converter.element_count(value) * program.dtype(value).size();
-        let buffer = converter.buffers.add(Storage::Input(index), bytes);
-        converter.bind_to_memory(&[value], &[buffer]);
-    }
+    converter.arguments(graph.arguments(body));
     converter.region(body)?;
     converter.nodes.results = graph.yielded(body).iter().map(|&value| converter.shaped(value)).collect();
+    converter.nodes.result_layouts = graph.yielded(body).iter().map(|&value| converter.layout(value)).collect();
     Ok(converter.nodes)
 }
 
 pub(super) struct Converter<'a> {
-    program: &'a Program,
+    pub(super) program: &'a Program,
     pub(super) buffers: &'a mut Buffers,
     pub(super) target: &'a Target,
     pub(super) winograd: bool,
@@ -61,7 +65,12 @@ pub(super) struct Converter<'a> {
 /// Making nodes.
 impl Converter<'_> {
     pub(super) fn push(&mut self, kind: NodeKind, dtype: DType, count: usize) -> NodeId {
-        self.nodes.list.push(Node { kind, dtype, count, block: self.block, origin: self.origin.clone() });
+        // Where an operand is padding, so is the result.
+        let layout = match &kind {
+            NodeKind::Map(_, operands) => operands.iter().find_map(|&operand| self.nodes[operand].layout.clone()),
+            _ => None,
+        };
+        self.nodes.list.push(Node { kind, dtype, count, layout, block: self.block, origin: self.origin.clone() });
         self.nodes.list.len() - 1
     }
 
@@ -119,6 +128,34 @@ impl Converter<'_> {
         self.program.shape(value).iter().product()
     }
 
+    /// The elements of `value` that mean something, unless all do.
+    pub(super) fn layout(&self, value: Value) -> Option<Layout> {
+        self.program.open()?.layout(value).if_open()
+    }
+
+    /// An open program takes one more input than it has: the value of each symbol.
+    fn arguments(&mut self, arguments: &[Value]) {
+        let open = self.program.open();
+        let (inputs, sizes) = arguments.split_at(open.map_or(arguments.len(), |open| open.inputs));
+        for (index, &value) in inputs.iter().enumerate() {
+            let dtype = self.program.dtype(value);
+            let count = self.element_count(value);
+            let buffer = self.buffers.add(Storage::Input(index), count * dtype.size());
+            let layout = self.layout(value);
+            let kind = if layout.is_some() { NodeKind::Spread(buffer) } else { NodeKind::Memory(buffer) };
+            let node = self.push(kind, dtype, count);
+            self.nodes.list[node].layout = layout;
+            self.ids.insert(value, node);
+        }
+        let Some(open) = open else { return };
+        let bytes = SIZE_BYTES * open.domain.capacities.len();
+        self.nodes.sizes = self.buffers.add(Storage::Input(inputs.len()), bytes);
+        for &value in sizes {
+            let node = self.numbers(open.numbers(value).unwrap_or_default(), self.program.dtype(value));
+            self.ids.insert(value, node);
+        }
+    }
+
     fn shaped(&self, value: Value) -> Shaped {
         Shaped { node: self.ids[&value], shape: self.program.shape(value).to_vec() }
     }
@@ -138,12 +175,23 @@ impl Converter<'_> {
                 None | Some(Prim::Yield) => {}
                 Some(prim @ (Prim::While | Prim::Case)) => self.control_flow(op, &prim)?,
                 Some(Prim::Check { message }) => {
-                    let ok = self.shaped(graph.operands(op)[0]);
-                    let witness = self.shaped(graph.operands(op)[1]);
+                    let mut ok = self.shaped(graph.operands(op)[0]);
+                    let mut witness = self.shaped(graph.operands(op)[1]);
+                    if let Some(layout) = self.layout(graph.operands(op)[0]) {
+                        // Padding may fail the test. The element at fault is then not known.
+                        ok = self.all(ok.node, layout);
+                        witness = ok.clone();
+                    }
                     self.push(NodeKind::Check { message, ok, witness }, DType::Bool, 0);
                 }
                 Some(prim) => {
+                    let first_new = self.nodes.list.len();
                     let node = self.value(op, prim).map_err(|error| error.within(graph.describe(op)))?;
+                    if let Some(open) = self.program.open()
+                        && node >= first_new
+                    {
+                        self.nodes.list[node].layout = open.computed_layout(graph.result(op)).if_open();
+                    }
                     self.ids.insert(graph.result(op), node);
                 }
             }
@@ -192,7 +240,7 @@ impl Converter<'_> {
         let dtype = self.program.dtype(graph.result(op));
         let shape = self.program.shape(graph.result(op));
         let count = element_count(shape)?;
-        let operands: Vec<Shaped> = graph.operands(op).iter().map(|&value| self.shaped(value)).collect();
+        let mut operands: Vec<Shaped> = graph.operands(op).iter().map(|&value| self.shaped(value)).collect();
         let accumulator = match prim {
             Prim::Reduce { accumulator, .. } | Prim::Dot { accumulator, .. } | Prim::Conv { accumulator, .. } => {
                 accumulator
@@ -200,8 +248,16 @@ impl Converter<'_> {
             _ => dtype,
         };
         let all_native = operands.iter().map(|x| self.dtype(x.node)).chain([dtype, accumulator]).all(is_native);
+        let open = self.program.open();
+        if let Some(numbers) = open.and_then(|open| open.numbers(graph.result(op))) {
+            return Ok(self.numbers(numbers, dtype));
+        }
+        let mut values = graph.operands(op).iter().chain(graph.results(op));
+        let open = open.filter(|open| !open.is_fixed(op) || values.any(|&value| self.layout(value).is_some()));
+        ensure!(open.is_none() || all_native, "generated code lacks its type, so it cannot take open sizes");
         Ok(match prim {
             Prim::Constant { value } => self.constant(value),
+            Prim::TopK { k } => self.push(NodeKind::TopK { scores: operands.remove(0), k }, dtype, count),
             _ if count == 0 && dtype.is_plain() => self.constant(Tensor::zeros(dtype, shape)?),
             Prim::Reshape { .. } => operands[0].node,
             Prim::Bitcast { .. } => self.push(NodeKind::Bitcast(operands[0].node), dtype, count),
@@ -216,17 +272,68 @@ impl Converter<'_> {
             Prim::Requantize { multipliers, shifts, axis, .. } => {
                 self.requantize(&operands[0], &multipliers, &shifts, axis)
             }
+            Prim::Transpose { order } if self.is_transposed_product(graph.operands(op)[0], &order) => {
+                self.transposed_product(graph.operands(op)[0], &order)?
+            }
             Prim::Iota { axis, .. } => self.iota(shape, axis, dtype),
             Prim::Reduce { .. } | Prim::Scan { .. } | Prim::Window { .. } | Prim::Dot { .. } | Prim::Conv { .. } => {
                 let weights = match graph.operands(op).get(1) {
                     Some(&second) if accumulator == DType::I32 => self.integer_weights(second, MOST_OPS_ON_WEIGHTS),
                     _ => None,
                 };
-                let total = self.fold_op(&prim, &operands, weights, shape, accumulator)?;
+                let total = match open {
+                    Some(open) => self.open_fold_op(open, op, prim, operands, weights, accumulator)?,
+                    None => self.fold_op(&prim, &operands, weights, shape, accumulator)?,
+                };
                 self.cast(total, dtype)
             }
-            _ => self.movement(prim, &operands, shape),
+            _ => match open {
+                Some(open) => self.open_movement(open, op, prim, operands),
+                None => self.movement(prim, &operands, shape),
+            },
         })
+    }
+
+    /// Whether `product` is a matrix product that is read only through a transpose which exchanges its rows and its
+    /// columns. Reading it so would gather each element by itself. Constant weights stay the right factor.
+    fn is_transposed_product(&self, product: Value, order: &[usize]) -> bool {
+        let graph = self.program.graph();
+        let Some(op) = graph.producer(product) else { return false };
+        let Some(Prim::Dot { lhs_batch, lhs_contracting, accumulator, result, .. }) = self.program.prim(op) else {
+            return false;
+        };
+        let left_axes = lhs_batch.len()..self.program.shape(graph.operands(op)[0]).len() - lhs_contracting.len();
+        let innermost = order.iter().rfind(|&&axis| self.program.shape(product)[axis] > 1);
+        let is_on_floats = graph.operands(op).iter().all(|&factor| self.program.dtype(factor) == DType::F32);
+        innermost.is_some_and(|axis| left_axes.contains(axis))
+            && is_on_floats
+            && [accumulator, result] == [DType::F32; 2]
+            && graph.uses(product).count() == 1
+            && self.nodes[self.ids[&product]].block == self.block
+            && graph.constant(graph.operands(op)[1]).is_none()
+    }
+
+    /// The product computed in the order of its transpose. The nodes that it already has are left unread.
+    fn transposed_product(&mut self, product: Value, order: &[usize]) -> Result<NodeId> {
+        let graph = self.program.graph();
+        let op = graph.producer(product).expect("it is a product");
+        let Some(Prim::Dot { lhs_batch, rhs_batch, lhs_contracting, rhs_contracting, .. }) = self.program.prim(op)
+        else {
+            unreachable!("it is a product")
+        };
+        self.origin = graph.location(op);
+        let sides: Vec<Shaped> = graph.operands(op).iter().map(|&value| self.shaped(value)).collect();
+        let shape = self.program.shape(product);
+        let node = self.dot(&sides, [&lhs_batch, &rhs_batch], [&lhs_contracting, &rhs_contracting], shape, order)?;
+        if let Some(open) = self.program.open() {
+            let runs = super::open::layout_of(open.axes(product), order.iter().copied());
+            self.limit_fold(
+                node,
+                runs,
+                super::open::terms_of_product(open, graph.operands(op), &self.program.prim(op)),
+            );
+        }
+        Ok(node)
     }
 
     fn iota(&mut self, shape: &[usize], axis: usize, dtype: DType) -> NodeId {

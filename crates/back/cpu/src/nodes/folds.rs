@@ -8,7 +8,6 @@ use super::convolution::{ConvolutionSizes, Filter, WindowAxis};
 use super::integer_products::IntegerWeights;
 use super::{Fold, NodeId, NodeKind, PaddedAxis, Shaped};
 use crate::affine::{View, row_major};
-use crate::arithmetic::Products;
 
 /// A reduction this long with few results is done in pieces, which threads can share and which round less.
 const LONG_REDUCTION: usize = 1 << 15;
@@ -45,10 +44,7 @@ impl Converter<'_> {
             }
             Prim::Scan { combine, axis } => {
                 let (operand, view) = self.axes_last(x, &[*axis]);
-                let length = shape[*axis];
-                let fold =
-                    Fold { combine: *combine, operand, length, padded_axes: Vec::new(), products: Products::Plain };
-                Ok(self.push(NodeKind::Scan(fold, view), accumulator, count))
+                Ok(self.push(NodeKind::Scan(Fold::new(*combine, operand, shape[*axis]), view), accumulator, count))
             }
             Prim::Window { combine, sizes, strides, dilations, low, .. } => {
                 let window_axis =
@@ -75,7 +71,8 @@ impl Converter<'_> {
                         return Ok(sum);
                     }
                 }
-                self.dot(&operands, [lhs_batch, rhs_batch], [lhs_contracting, rhs_contracting], shape)
+                let order = Vec::from_iter(0..shape.len());
+                self.dot(&operands, [lhs_batch, rhs_batch], [lhs_contracting, rhs_contracting], shape, &order)
             }
             Prim::Conv { strides, dilations, input_dilations, low, groups, .. } => {
                 let filter = &operands[1];
@@ -115,9 +112,15 @@ impl Converter<'_> {
     }
 
     /// Folds `operand` down to `count` totals.
-    fn fold(&mut self, combine: Combine, operand: NodeId, count: usize, padded_axes: Vec<PaddedAxis>) -> NodeId {
+    pub(super) fn fold(
+        &mut self,
+        combine: Combine,
+        operand: NodeId,
+        count: usize,
+        padded_axes: Vec<PaddedAxis>,
+    ) -> NodeId {
         let length = self.count(operand) / count;
-        let fold = Fold { combine, operand, length, padded_axes, products: Products::Plain };
+        let fold = Fold { padded_axes, ..Fold::new(combine, operand, length) };
         self.push(NodeKind::Fold(fold), self.dtype(operand), count)
     }
 
@@ -137,7 +140,7 @@ impl Converter<'_> {
 
     fn reduce(&mut self, combine: Combine, operand: NodeId, count: usize) -> NodeId {
         let length = self.count(operand) / count;
-        if length < LONG_REDUCTION || count > FEW_RESULTS {
+        if length < LONG_REDUCTION || count > FEW_RESULTS || self.program.open().is_some() {
             return self.fold(combine, operand, count, Vec::new());
         }
         let rest = length % PIECES;
@@ -155,14 +158,16 @@ impl Converter<'_> {
     }
 
     /// Both operands are viewed over one space: the batch axes, the free axes of each in turn, and the summed axes.
-    fn dot(
+    /// The result has the axes of `shape` in the given `order`.
+    pub(super) fn dot(
         &mut self,
         sides: &[Shaped],
         batch: [&[usize]; 2],
         summed: [&[usize]; 2],
         shape: &[usize],
+        order: &[usize],
     ) -> Result<NodeId> {
-        let mut space = shape.to_vec();
+        let mut space = Vec::from_iter(order.iter().map(|&axis| shape[axis]));
         space.extend(summed[0].iter().map(|&axis| sides[0].shape[axis]));
         element_count(&space)?;
         let mut next_free = batch[0].len();
@@ -179,7 +184,8 @@ impl Converter<'_> {
                     next_free += 1;
                 }
             }
-            self.view(sides[side].node, 0, &space, &strides)
+            let ordered = order.iter().map(|&axis| strides[axis]).chain(strides[shape.len()..].iter().copied());
+            self.view(sides[side].node, 0, &space, &Vec::from_iter(ordered))
         });
         Ok(self.sum_of_products(factors, shape.iter().product(), Vec::new()))
     }

@@ -19,10 +19,12 @@ mod folds;
 mod integer_products;
 mod integers;
 mod movement;
+mod open;
 mod winograd;
 
 use std::sync::Arc;
 
+use tenrace_prims::open::{Extent, Layout};
 use tenrace_prims::{Combine, Prim};
 use tenrace_tensor::DType;
 
@@ -42,6 +44,8 @@ pub struct Node {
     pub dtype: DType,
     /// How many elements its value has.
     pub count: usize,
+    /// In an open program, the elements that need computing. `None` for all of them, which is never wrong.
+    pub layout: Option<Layout>,
     pub block: BlockId,
     /// The node of the model that this comes from.
     pub origin: Option<Arc<str>>,
@@ -52,6 +56,10 @@ pub enum NodeKind {
     Memory(BufferId),
     /// Each element is its own position.
     Iota,
+    /// One int64 that follows from the sizes of the call.
+    Size(Extent),
+    /// An input of an open program. The caller's array is dense, and this is its copy in the node's layout.
+    Spread(BufferId),
     View(NodeId, View),
     /// Reads a value in memory through a view, which may leave it where a fold pads, plus run-time indices whose
     /// `value`s are nodes of this one's size.
@@ -79,6 +87,11 @@ pub enum NodeKind {
     },
     /// Parts that are written in order into one buffer.
     Assemble(Vec<Part>),
+    /// The `k` greatest elements of each row of a matrix in memory.
+    TopK {
+        scores: Shaped,
+        k: usize,
+    },
     /// An op on types that generated code lacks, and the shape of its result.
     Interpret(Prim, Vec<Shaped>, Vec<usize>),
     Check {
@@ -108,6 +121,9 @@ pub struct Fold {
     /// An element counts only if it is inside the tensor along each of these.
     pub padded_axes: Vec<PaddedAxis>,
     pub products: Products,
+    /// In an open program, the runs that count, and the elements of a run that do.
+    pub runs: Option<Layout>,
+    pub terms: Option<Layout>,
 }
 
 /// An axis along which the windows that a fold reads reach outside their tensor.
@@ -130,6 +146,8 @@ pub struct Part {
     pub indices: Vec<DynamicIndex>,
     /// How each element combines with what is there, if it does not just replace it.
     pub scatter: Option<Combine>,
+    /// In an open program, the elements of `value` that are written. No other may be.
+    pub layout: Option<Layout>,
 }
 
 /// A node, with the shape that a primitive sees it in.
@@ -148,11 +166,21 @@ pub struct Nodes {
     pub list: Vec<Node>,
     pub blocks: usize,
     pub results: Vec<Shaped>,
+    /// The layout of each result that has padding.
+    pub result_layouts: Vec<Option<Layout>>,
+    /// The input that holds the value of each symbol, or else the null buffer.
+    pub sizes: BufferId,
+}
+
+impl Fold {
+    pub fn new(combine: Combine, operand: NodeId, length: usize) -> Fold {
+        Fold { combine, operand, length, padded_axes: Vec::new(), products: Products::Plain, runs: None, terms: None }
+    }
 }
 
 impl Part {
     pub fn new(value: NodeId, to: View) -> Part {
-        Part { value, to, indices: Vec::new(), scatter: None }
+        Part { value, to, indices: Vec::new(), scatter: None, layout: None }
     }
 }
 
@@ -166,8 +194,16 @@ impl Nodes {
     pub fn whole(&self, id: NodeId) -> Part {
         match &self[id].kind {
             NodeKind::Scan(_, to) => Part::new(id, to.clone()),
-            _ => Part::new(id, View::identity(self[id].count)),
+            _ => Part { layout: self[id].layout.clone(), ..Part::new(id, View::identity(self[id].count)) },
         }
+    }
+
+    /// The elements that a fold combines, if they are not all.
+    pub fn layout_inside(&self, id: NodeId) -> Option<Layout> {
+        let NodeKind::Fold(fold) = &self[id].kind else { return None };
+        let runs = fold.runs.clone().unwrap_or(Layout::fixed(self[id].count));
+        let terms = fold.terms.clone().unwrap_or(Layout::fixed(fold.length));
+        Layout::of_axes([&runs, &terms]).if_open()
     }
 }
 

@@ -70,6 +70,7 @@ impl Converter<'_> {
                     to: View::new(0, &space, &[0, 1]),
                     indices: vec![DynamicIndex { value, stride: to[0], last: shape[0] as i64 - 1 }],
                     scatter: Some(combine),
+                    layout: None,
                 };
                 NodeKind::Assemble(vec![whole, updates])
             }

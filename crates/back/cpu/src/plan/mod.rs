@@ -1,61 +1,69 @@
-//! The last step: a compiled program, as steps over buffers whose sizes and places are all decided.
+//! The last step: a *plan* says which kernel to call on which bytes, as plain data.
 //!
-//! This file is the data. `call` sets a call's memory up, and `frame` runs the steps in it.
+//! It holds no code and no address. Kernels and weights are numbers into its lists, and every other buffer is a place
+//! that a call gives. So the same plan can be loaded into this process (`run`) or written out for another (`object`).
 
-mod call;
-mod frame;
-mod guard_pages;
-mod pipeline;
-mod profile;
-mod workspace;
+mod donations;
 
+use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
 
-use tenrace_codegen::Code;
-use tenrace_tensor::{DType, Error, Result, Tensor};
+use tenrace_codegen::Target;
+use tenrace_prims::Program;
+use tenrace_prims::open::{Domain, Layout};
+use tenrace_tensor::{DType, Result, Tensor};
 
-pub use self::profile::StepTime;
-pub use self::workspace::Workspaces;
-use crate::buffer::TensorBuffer;
-use crate::emit::spec::Operand;
-use crate::jit::{CompiledKernel, Processor};
-use crate::memory::Memory;
-use crate::schedule::step::Step;
+pub use self::donations::Donation;
+use crate::buffer::{BufferId, Storage, TensorBuffer};
+use crate::emit::spec::{self, Operand, Spec};
+use crate::schedule::packing::Packing;
+use crate::schedule::step::{Step, count_mentions, map_kernels};
+use crate::schedule::{Schedule, arena};
 
-/// A compiled program. Any number of threads may run it at once.
 pub struct Plan {
-    pub(crate) processor: Processor,
-    pub(crate) workspaces: Arc<Workspaces>,
-    /// The type and the shape of each input.
-    pub(crate) inputs: Vec<(DType, Vec<usize>)>,
-    pub(crate) buffers: Vec<PlacedBuffer>,
+    /// The type and the shape of each input. The shapes of an open plan are capacities.
+    pub inputs: Vec<(DType, Vec<usize>)>,
+    pub results: Vec<TensorBuffer>,
+    pub open: Option<OpenShapes>,
+    pub buffers: Vec<PlacedBuffer>,
+    /// No two are the same.
+    pub kernels: Vec<Spec>,
+    pub weights: Vec<Weights>,
     /// Those of all calls, one after another.
-    pub(crate) operands: Vec<Operand>,
-    pub(crate) steps: Vec<Step<Call>>,
-    pub(crate) results: Vec<TensorBuffer>,
-    pub(crate) arena_bytes: usize,
-    pub(crate) code_bytes: usize,
-    /// There is one if any kernel can set the retry flag.
-    pub(crate) retry: Option<Box<LazyPlan>>,
-    /// Each buffer is to lie beside a guard page.
-    pub(crate) uses_guard_pages: bool,
+    pub operands: Vec<Operand>,
+    pub steps: Vec<Step<Call>>,
+    pub arena_bytes: usize,
+    /// The most threads that may work on a step which has buffers for each.
+    pub threads: usize,
+    /// A kernel can set the retry flag.
+    pub may_retry: bool,
+    pub donations: Vec<Donation>,
 }
 
-pub(crate) struct PlacedBuffer {
+/// The shapes that an open plan takes and gives. After its inputs it takes the sizes, as a vector of int32.
+pub struct OpenShapes {
+    pub domain: Domain,
+    /// The layout of each axis of each input, and of each result.
+    pub inputs: Vec<Vec<Layout>>,
+    pub results: Vec<Vec<Layout>>,
+}
+
+pub struct PlacedBuffer {
     pub place: Place,
     /// The size of its tensor.
     pub bytes: usize,
-    /// The memory that it takes, which is less for a pipeline's line buffers.
+    /// The memory that it takes, which is less where each thread holds a piece.
     pub allocated_bytes: usize,
+    pub is_per_thread: bool,
 }
 
 /// Where a call finds a buffer.
-pub(crate) enum Place {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Place {
     Input(usize),
     Output(usize),
-    Constant(Tensor),
-    Packed(Arc<PackedWeights>),
+    /// A number among the plan's weights.
+    Weights(usize),
     /// An offset in the arena.
     Scratch(usize),
     RetryFlag,
@@ -63,57 +71,128 @@ pub(crate) enum Place {
     Object,
 }
 
-/// Weights in a kernel's layout.
-pub(crate) struct PackedWeights {
-    pub memory: Arc<Memory>,
-    pub offset: usize,
-    /// Packed weights are cached by the address of their source, which this keeps from being reused.
-    pub _source: Tensor,
+/// A constant, and the layout that kernels read it in if that is not its own. The packing is [`Packing::detached`].
+#[derive(Clone)]
+pub struct Weights {
+    pub source: Tensor,
+    pub packing: Option<Packing>,
 }
 
-pub(crate) struct Call {
-    pub kernel: Arc<CompiledKernel>,
+/// Equal for weights that come from the very same bytes in the same way. Whoever keeps one keeps the source too, so
+/// that its address is not reused.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct WeightsId {
+    address: usize,
+    bytes: usize,
+    packing: Option<Packing>,
+}
+
+impl Weights {
+    pub fn id(&self) -> WeightsId {
+        let bytes = self.source.bytes();
+        WeightsId { address: bytes.as_ptr().addr(), bytes: bytes.len(), packing: self.packing.clone() }
+    }
+}
+
+pub struct Call {
+    /// Among the plan's kernels.
+    pub kernel: usize,
     /// Among the plan's operands.
     pub operands: Range<usize>,
 }
 
-/// A plan that is compiled when it is first needed.
-pub(crate) struct LazyPlan {
-    compile: Box<dyn Fn() -> Result<Plan> + Send + Sync>,
-    plan: OnceLock<Result<Plan>>,
-}
-
 impl Plan {
-    /// Roughly, the bytes that dropping this plan could free, weights aside.
-    pub fn footprint(&self) -> usize {
-        2 * self.code_bytes
-            + size_of_val(&self.buffers[..])
-            + size_of_val(&self.steps[..])
-            + size_of_val(&self.operands[..])
+    /// The plan of `program` for so many `threads`.
+    pub fn new(program: &Program, mut schedule: Schedule, target: &Target, threads: usize) -> Result<Plan> {
+        schedule.join_chains(target, threads);
+        let may_retry = schedule.may_retry();
+        let donations = if may_retry { Vec::new() } else { donations::find(&schedule) };
+        let arena = arena::place(&schedule.steps, &schedule.buffers)?;
+        let (buffers, weights) = place_buffers(&schedule, &arena.offsets);
+
+        let mut numbers: HashMap<Spec, usize> = HashMap::new();
+        let mut operands = Vec::new();
+        let steps = map_kernels(schedule.steps, &mut |kernel| {
+            let (spec, own_operands) = spec::separate_checked(kernel, &schedule.buffers, schedule.sizes);
+            let first = operands.len();
+            operands.extend(own_operands);
+            let next_number = numbers.len();
+            Call { kernel: *numbers.entry(spec).or_insert(next_number), operands: first..operands.len() }
+        });
+        let mut kernels = Vec::from_iter(numbers);
+        kernels.sort_unstable_by_key(|&(_, number)| number);
+
+        let graph = program.graph();
+        let arguments = graph.arguments(program.body());
+        let inputs = &arguments[..program.open().map_or(arguments.len(), |open| open.inputs)];
+        let open = program.open().map(|open| {
+            let layouts = |&value| open.axes(value).iter().map(|axis| axis.layout.clone()).collect();
+            let results = graph.yielded(program.body()).iter().map(layouts).collect();
+            OpenShapes { domain: open.domain.clone(), inputs: inputs.iter().map(layouts).collect(), results }
+        });
+        Ok(Plan {
+            inputs: inputs.iter().map(|&value| (program.dtype(value), program.shape(value).to_vec())).collect(),
+            results: schedule.results,
+            open,
+            buffers,
+            kernels: kernels.into_iter().map(|(spec, _)| spec).collect(),
+            weights,
+            operands,
+            steps,
+            arena_bytes: arena.bytes,
+            threads,
+            may_retry,
+            donations,
+        })
     }
 
-    /// The name and the machine code of each kernel outside loops and branches, step by step.
-    pub fn kernels(&self) -> Vec<Vec<(&str, &Code)>> {
-        let mut steps = Vec::new();
-        for calls in self.steps.iter().map(Step::kernels).filter(|calls| !calls.is_empty()) {
-            steps.push(calls.iter().map(|call| (call.kernel.name.as_str(), &call.kernel.code)).collect());
-        }
-        steps
+    /// Whether it serves no more threads than it was made for.
+    pub fn has_buffers_per_thread(&self) -> bool {
+        self.buffers.iter().any(|buffer| buffer.is_per_thread)
+    }
+
+    pub fn operands_of(&self, call: &Call) -> &[Operand] {
+        &self.operands[call.operands.clone()]
+    }
+
+    pub fn buffer(&self, buffer: BufferId) -> &PlacedBuffer {
+        &self.buffers[buffer.0]
     }
 }
 
-impl PackedWeights {
-    pub fn address(&self) -> usize {
-        self.memory.address() + self.offset
+/// Gives each buffer its place. A constant that is only read packed is left out of the weights.
+fn place_buffers(schedule: &Schedule, arena_offsets: &[usize]) -> (Vec<PlacedBuffer>, Vec<Weights>) {
+    let mut mentions = count_mentions(&schedule.steps, &schedule.buffers);
+    for result in &schedule.results {
+        mentions[result.buffer.0] += 1;
     }
-}
-
-impl LazyPlan {
-    pub fn new(compile: impl Fn() -> Result<Plan> + Send + Sync + 'static) -> LazyPlan {
-        LazyPlan { compile: Box::new(compile), plan: OnceLock::new() }
+    let packings: HashMap<BufferId, &Packing> = schedule.packed.iter().map(|(id, packing)| (*id, packing)).collect();
+    let mut placed = Vec::with_capacity(schedule.buffers.count());
+    let mut weights = Vec::new();
+    let mut add_weights = |source: &Tensor, packing: Option<Packing>| {
+        weights.push(Weights { source: source.clone(), packing });
+        Place::Weights(weights.len() - 1)
+    };
+    for (id, buffer) in schedule.buffers.iter() {
+        let place = match &buffer.storage {
+            Storage::Input(index) => Place::Input(*index),
+            Storage::Output(index) => Place::Output(*index),
+            Storage::Constant(tensor) if mentions[id.0] > 0 => add_weights(tensor, None),
+            Storage::Packed => {
+                let (source, packing) = packings[&id].detached(&schedule.buffers);
+                add_weights(source, Some(packing))
+            }
+            Storage::Scratch | Storage::PerThread(_) => Place::Scratch(arena_offsets[id.0]),
+            Storage::RetryFlag => Place::RetryFlag,
+            Storage::Object | Storage::Constant(_) | Storage::Encoded(..) => Place::Object,
+        };
+        let is_per_thread = matches!(buffer.storage, Storage::PerThread(_));
+        placed.push(PlacedBuffer {
+            place,
+            bytes: buffer.bytes,
+            allocated_bytes: buffer.allocated_bytes(),
+            is_per_thread,
+        });
     }
-
-    fn get(&self) -> Result<&Plan> {
-        self.plan.get_or_init(&self.compile).as_ref().map_err(Error::clone)
-    }
+    (placed, weights)
 }

@@ -43,7 +43,7 @@ pub fn place(steps: &[Step<Kernel>], buffers: &Buffers) -> Result<Arena> {
     let mut events = Vec::new();
     for (id, buffer) in buffers.iter() {
         if let Some(range) = liveness.ranges[id.0]
-            && matches!(buffer.storage, Storage::Scratch | Storage::LineBuffers(_))
+            && matches!(buffer.storage, Storage::Scratch | Storage::PerThread(_))
         {
             events.push((range.first, Event::Allocate(id)));
             events.push((range.last, Event::Free(id)));

@@ -73,7 +73,7 @@ fn coalesce_block(steps: &mut Vec<Step<Kernel>>, buffers: &Buffers, mentions: &m
 fn works_in_place(step: &Step<Kernel>, new: BufferId, old: BufferId) -> bool {
     match &step.action {
         Action::Copy { from, to } => *from == old && *to == new,
-        Action::Run(kernel @ (Kernel::Loops(_) | Kernel::Tiles(..))) => {
+        Action::Run(kernel @ (Kernel::Loops { .. } | Kernel::Tiles(..))) => {
             kernel.nests().iter().all(|nest| is_elementwise_update(nest, new, old))
         }
         _ => false,

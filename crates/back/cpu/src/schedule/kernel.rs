@@ -2,6 +2,8 @@
 
 use tenrace_tensor::DType;
 
+use super::bands::Bands;
+use super::relayout::Relayout;
 use super::tiling::Tiling;
 use super::transforms::{InputTransform, OutputTransform, WholeOperand};
 use crate::buffer::{BufferId, Buffers, Storage};
@@ -9,10 +11,15 @@ use crate::nests::{Address, Nest};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Kernel {
-    /// Plain loops. Several nests share their outermost loop, and run one after the other inside it.
-    Loops(Vec<Nest>),
+    /// Plain loops. The nests have their first `shared` loops in common, and run one after the other inside those.
+    Loops {
+        nests: Vec<Nest>,
+        shared: usize,
+    },
     /// A sum of products in register tiles.
     Tiles(Nest, Tiling),
+    Bands(Bands),
+    Relayout(Relayout),
     InputTransform(InputTransform),
     OutputTransform(OutputTransform),
 }
@@ -27,22 +34,38 @@ pub enum OperandMut<'a> {
 
 impl Kernel {
     pub fn plain_loops(nest: Nest) -> Kernel {
-        Kernel::Loops(vec![nest])
+        Kernel::Loops { nests: vec![nest], shared: 0 }
     }
 
-    pub fn nests(&self) -> &[Nest] {
+    pub fn nests(&self) -> Vec<&Nest> {
         match self {
-            Kernel::Loops(nests) => nests,
-            Kernel::Tiles(nest, _) => std::slice::from_ref(nest),
-            Kernel::InputTransform(_) => &[],
-            Kernel::OutputTransform(transform) => std::slice::from_ref(&transform.epilogue),
+            Kernel::Loops { nests, .. } => nests.iter().collect(),
+            Kernel::Tiles(nest, _) => vec![nest],
+            Kernel::Bands(bands) => bands.stages.iter().flat_map(Kernel::nests).collect(),
+            Kernel::Relayout(_) | Kernel::InputTransform(_) => Vec::new(),
+            Kernel::OutputTransform(transform) => vec![&transform.epilogue],
         }
+    }
+
+    /// The nests of plain loops or of tiles.
+    pub fn nests_mut(&mut self) -> &mut [Nest] {
+        match self {
+            Kernel::Loops { nests, .. } => nests,
+            Kernel::Tiles(nest, _) => std::slice::from_mut(nest),
+            _ => &mut [],
+        }
+    }
+
+    /// Whether it needs the sizes of the call.
+    pub fn is_open(&self) -> bool {
+        matches!(self, Kernel::Relayout(_)) || self.nests().into_iter().any(Nest::is_open)
     }
 
     /// The operands that no nest describes.
     pub fn whole_operands(&self) -> Vec<WholeOperand> {
         match self {
-            Kernel::Loops(_) | Kernel::Tiles(..) => Vec::new(),
+            Kernel::Loops { .. } | Kernel::Tiles(..) | Kernel::Bands(_) => Vec::new(),
+            Kernel::Relayout(relayout) => relayout.operands(),
             Kernel::InputTransform(transform) => transform.operands(),
             Kernel::OutputTransform(transform) => transform.operands(),
         }
@@ -50,22 +73,34 @@ impl Kernel {
 
     /// The buffer of each load, and of each other operand that is read.
     pub fn reads(&self) -> Vec<BufferId> {
-        let loads = self.nests().iter().flat_map(Nest::loads).map(|load| load.address.buffer);
+        let loads = self.nests().into_iter().flat_map(Nest::loads).map(|load| load.address.buffer);
         let others = self.whole_operands().into_iter().filter(|operand| !operand.writes);
         loads.chain(others.map(|operand| operand.buffer)).collect()
     }
 
     /// The buffer of each store, and of each other operand that is written.
     pub fn writes(&self) -> Vec<BufferId> {
-        let stores = self.nests().iter().flat_map(|nest| &nest.stores).map(|store| store.to.buffer);
+        let stores = self.nests().into_iter().flat_map(|nest| &nest.stores).map(|store| store.to.buffer);
         let others = self.whole_operands().into_iter().filter(|operand| operand.writes);
         stores.chain(others.map(|operand| operand.buffer)).collect()
     }
 
     /// Visits each place that names a buffer. In each nest or transform, the results come first.
-    pub fn for_each_operand(&mut self, mut visit: impl FnMut(OperandMut)) {
+    pub fn for_each_operand(&mut self, mut visit: &mut dyn FnMut(OperandMut)) {
         match self {
-            Kernel::Loops(nests) => {
+            Kernel::Bands(bands) => {
+                for stage in &mut bands.stages {
+                    stage.for_each_operand(visit);
+                }
+                for local in &mut bands.locals {
+                    visit(OperandMut::Whole(&mut local.buffer));
+                }
+            }
+            Kernel::Relayout(Relayout { dense, padded, .. }) => {
+                visit(OperandMut::Whole(dense));
+                visit(OperandMut::Whole(padded));
+            }
+            Kernel::Loops { nests, .. } => {
                 for nest in nests {
                     visit_nest(nest, &mut [], &mut visit);
                 }
@@ -88,6 +123,9 @@ impl Kernel {
             Storage::Encoded(..) => 0,
             _ => buffers[buffer].bytes,
         };
+        if let Kernel::Bands(bands) = self {
+            return bands.is_in_bounds(size);
+        }
         self.nests().iter().all(|nest| nest.is_in_bounds(size))
             && self.whole_operands().iter().all(|operand| operand.bytes <= size(operand.buffer))
     }
@@ -142,7 +180,7 @@ mod tests {
             result: DType::F32,
         };
         let result = builder.apply(conv, &[image, filter]).unwrap();
-        Schedule::new(&builder.finish(&[result]), &Target::new(Isa::Avx2), Variant::EXACT).unwrap()
+        Schedule::new(&builder.finish(&[result]), &Target::new(Isa::Avx2), Variant::Fastest).unwrap()
     }
 
     #[test]

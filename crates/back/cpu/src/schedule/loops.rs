@@ -36,15 +36,14 @@ pub struct Vectorisation {
 }
 
 impl LoopSchedule {
-    /// `nests` share their first loop if they are several.
-    pub fn new(nests: &[Nest], target: &Target) -> LoopSchedule {
-        let shared_loops = usize::from(nests.len() > 1);
-        let vectorisations: Vec<_> = nests.iter().map(|nest| Vectorisation::best(nest, shared_loops, target)).collect();
-        let cycles = vectorisations.iter().map(|vectorisation| vectorisation.cycles).sum();
-        let [nest] = nests else { return LoopSchedule { vectorisations, cycles, task_loop: 0, grain: 1 } };
+    /// The first `shared` loops are common to all `nests`, so none of them is vectorised, and tasks count no other.
+    pub fn new(nests: &[Nest], shared: usize, target: &Target) -> LoopSchedule {
+        let vectorisations: Vec<_> = nests.iter().map(|nest| Vectorisation::best(nest, shared, target)).collect();
+        let cycles: f64 = vectorisations.iter().map(|vectorisation| vectorisation.cycles).sum();
+        let nest = &nests[0];
 
         let cycles_per_iteration = |dim: usize| cycles / nest.extents[..=dim].iter().product::<usize>() as f64;
-        let innermost = nest.parallel - 1;
+        let innermost = if shared > 0 { shared - 1 } else { nest.parallel - 1 };
         let task_loop = (0..innermost).find(|&dim| cycles_per_iteration(dim) < TASK_CYCLES).unwrap_or(innermost);
         let iterations = (TASK_CYCLES / cycles_per_iteration(task_loop)) as usize;
         let grain = iterations.max(1).next_multiple_of(vectorisations[0].width_of(task_loop));
@@ -59,7 +58,7 @@ impl Vectorisation {
     }
 
     /// The cheapest that leaves the first `shared_loops` alone.
-    fn best(nest: &Nest, shared_loops: usize, target: &Target) -> Vectorisation {
+    pub fn best(nest: &Nest, shared_loops: usize, target: &Target) -> Vectorisation {
         let mut best = Vectorisation::along(None, nest, target);
         for dim in [nest.parallel - 1, nest.extents.len() - 1] {
             if dim < shared_loops || nest.extents[dim] == 1 || !nest.can_vectorise(dim) {
@@ -94,7 +93,7 @@ fn body_cycles(nest: &Nest, dim: Option<usize>, target: &Target) -> f64 {
             // A gather loads each lane by itself.
             Term::Load(from) if dim.is_some_and(|dim| !matches!(from.at.strides[dim], 0 | 1)) => target.lanes as f64,
             Term::Map(prim, _) => arithmetic::cycles(prim),
-            Term::Constant(_) => 0.0,
+            Term::Constant(_) | Term::Size(_) => 0.0,
             _ => 1.0,
         };
     }

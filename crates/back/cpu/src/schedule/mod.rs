@@ -2,10 +2,12 @@
 //!
 //! [`Schedule::new`] has the `scheduler` walk the nodes and make a step for each fused group. On the way, `tiling`
 //! gives sums of products register tiles, and `packing` lays their weights out for those. Then `copies` removes copies,
-//! and `rows` joins nests that work on the same rows. A caller that knows its count of threads adds `pipelines`, and at
-//! last has the `arena` place the scratch buffers.
+//! and `rows` joins nests that work on the same rows. A caller that knows its count of threads then has kernels joined
+//! around buffers of each thread's own, in `bands`, `top_k` and `pipelines`. At last the `arena` places the scratch.
 
+mod align;
 pub mod arena;
+pub mod bands;
 mod copies;
 mod encodings;
 pub mod kernel;
@@ -13,10 +15,12 @@ pub mod loops;
 pub mod packing;
 mod pipelines;
 mod ranges;
+pub mod relayout;
 mod rows;
 mod scheduler;
 pub mod step;
 pub mod tiling;
+mod top_k;
 pub mod transforms;
 
 use tenrace_codegen::Target;
@@ -30,23 +34,16 @@ use self::step::Step;
 use crate::buffer::{BufferId, Buffers, Storage, TensorBuffer};
 use crate::nodes;
 
-/// The choices that give one program different schedules.
-#[derive(Clone, Copy)]
-pub struct Variant {
+/// Which of a program's two schedules.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Variant {
     /// The convolutions that gain from it use Winograd's transforms.
-    pub winograd: bool,
-    /// Kernels take the extent of their first loop at run time, where they can.
-    pub dynamic: bool,
-}
-
-impl Variant {
-    /// The fastest for the program's own shapes.
-    pub const EXACT: Variant = Variant { winograd: true, dynamic: false };
+    Fastest,
     /// For a call that has set the retry flag.
-    pub const RETRY: Variant = Variant { winograd: false, dynamic: false };
+    Retry,
 }
 
-/// A program's steps and buffers before any code is made: what plans and images have in common.
+/// A program's steps and buffers before the count of threads is known.
 #[derive(Clone)]
 pub struct Schedule {
     pub buffers: Buffers,
@@ -54,31 +51,33 @@ pub struct Schedule {
     /// How to fill each buffer of packed weights.
     pub packed: Vec<(BufferId, Packing)>,
     pub results: Vec<TensorBuffer>,
+    /// The input that holds the sizes of a call, if the program is open.
+    pub sizes: BufferId,
 }
 
 impl Schedule {
     pub fn new(program: &Program, target: &Target, variant: Variant) -> Result<Schedule> {
         let mut buffers = Buffers::default();
-        let nodes = nodes::convert(program, &mut buffers, target, variant.winograd)?;
-        let mut scheduler = Scheduler::new(&nodes, &mut buffers, target, variant.dynamic);
+        // The transforms count patches, which no open loop does.
+        let winograd = variant == Variant::Fastest && program.open().is_none();
+        let nodes = nodes::convert(program, &mut buffers, target, winograd)?;
+        let mut scheduler = Scheduler::new(&nodes, &mut buffers, target);
         scheduler.add_all_nodes()?;
         let results = scheduler.add_results();
         let (mut steps, packed) = scheduler.finish();
         copies::coalesce(&mut steps, &buffers);
-        rows::fuse_rows(&mut steps);
-        Ok(Schedule { buffers, steps, packed, results })
+        rows::fuse_rows(&mut steps, target);
+        Ok(Schedule { buffers, steps, packed, results, sizes: nodes.sizes })
     }
 
-    /// Joins the chains that gain from it into pipelines, with line buffers for each of `threads`.
-    pub fn join_pipelines(&mut self, target: &Target, threads: usize) {
+    /// Joins the chains of kernels that gain from it, with buffers between them for each of `threads`.
+    pub fn join_chains(&mut self, target: &Target, threads: usize) {
+        bands::join(&mut self.steps, &mut self.buffers, target, threads);
+        top_k::join(&mut self.steps, &mut self.buffers, target, threads);
         pipelines::join(&mut self.steps, &mut self.buffers, target, threads);
     }
 
-    pub fn has_pipelines(&self) -> bool {
-        self.buffers.iter().any(|(_, buffer)| matches!(buffer.storage, Storage::LineBuffers(_)))
-    }
-
-    /// Whether a kernel can ask for the call to be made again, as [`Variant::RETRY`].
+    /// Whether a kernel can ask for the call to be made again, as [`Variant::Retry`].
     pub fn may_retry(&self) -> bool {
         self.buffers.iter().any(|(_, buffer)| matches!(buffer.storage, Storage::RetryFlag))
     }

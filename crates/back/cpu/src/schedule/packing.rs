@@ -1,15 +1,18 @@
 //! Packing: lays the right factor of a product out in the order in which tiles read it.
 //!
-//! A tile reads a few columns from each row of the right factor, and those rows may lie far apart. In the packed copy
-//! each panel is contiguous, so a tile reads one stream of memory. The last panel is filled out to the same width, so
-//! that it can be read in whole vectors. With panels two columns wide:
+//! A tile reads a few columns from each row of the right factor, and those rows may lie far apart. The packed copy is
+//! made of *strips* of columns, each of which is contiguous. The last strip is filled out to the same width, so that it
+//! can be read in whole vectors. With strips two columns wide:
 //!
 //! ```text
 //! before       after
-//! a b c        a b  d e  g h     the first panel
+//! a b c        a b  d e  g h     the first strip
 //! d e f        c .  f .  i .     the second
 //! g h i
 //! ```
+//!
+//! A strip is one cache line wide wherever that divides a tile's panel. Tiles of all those widths then share one copy of
+//! the weights. And a wide tile reads several streams at once, which fetches from memory faster than one stream does.
 //!
 //! The copy is itself a pair of loop nests, which become kernels like any other. For constant weights they run once,
 //! when the plan is compiled.
@@ -23,7 +26,7 @@ use super::tiling::{Tiling, column_loop};
 use crate::affine::{Affine, row_major};
 use crate::arithmetic::WORD_BYTES;
 use crate::buffer::{BufferId, Buffers, Encoding, Storage};
-use crate::nests::{Address, Nest, Term};
+use crate::nests::{Address, Nest, OpenLoop, Term};
 
 /// The buffers of a packing that belongs to no plan.
 const SOURCE: BufferId = BufferId(0);
@@ -31,8 +34,10 @@ const PACKED: BufferId = BufferId(1);
 
 /// A factor that is known only at run time is not worth packing for fewer rows than this.
 const FEWEST_READERS: usize = 48;
+/// The words of a cache line.
+const LINE_WORDS: usize = 16;
 
-/// A copy into `[outer loops..., panel, reduction loops..., column of the panel]`.
+/// A copy into `[outer loops..., strip, reduction loops..., column of the strip]`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Packing {
     /// Over `extents`.
@@ -41,7 +46,7 @@ pub struct Packing {
     extents: Vec<usize>,
     /// The place of the columns among `extents`.
     columns: usize,
-    /// The columns of a panel.
+    /// The columns of a strip.
     width: usize,
     encoding: Encoding,
 }
@@ -57,25 +62,26 @@ impl Packing {
         let source = tiling.right_factor(nest);
         let loops = packed_loops(nest, source);
         let strides = loops.iter().map(|&dim| source.at.strides[dim]).collect();
+        let panel_width = tiling.vectors * target.lanes;
         Packing {
             source: Address::direct(source.buffer, Affine { offset: source.at.offset, strides }),
             extents: loops.iter().map(|&dim| nest.extents[dim]).collect(),
             columns: loops.len() - nest.reduction_extents().len() - 1,
-            width: tiling.vectors * target.lanes,
+            width: if panel_width.is_multiple_of(LINE_WORDS) { LINE_WORDS } else { panel_width },
             encoding,
         }
     }
 
     /// Whether a factor that is known only at run time should be copied: it must be if its columns are apart, and it
     /// pays if many rows read it and its own rows lie far apart.
-    pub fn pays_at_run_time(&self, nest: &Nest) -> bool {
+    pub fn pays_at_run_time(&self, nest: &Nest, panel_width: usize) -> bool {
         let strides = &self.source.at.strides;
         if strides[self.columns] != 1 {
             return true;
         }
         let readers = nest.iterations() / self.extents.iter().product::<usize>();
         let row_distance = strides[strides.len() - 1].unsigned_abs() as usize;
-        readers >= FEWEST_READERS && row_distance > 2 * self.width
+        readers >= FEWEST_READERS && row_distance > 2 * panel_width
     }
 
     fn shape(&self) -> Vec<usize> {
@@ -90,13 +96,14 @@ impl Packing {
     }
 
     /// Makes `nest` read its right factor from the packed copy in `buffer`.
-    pub fn redirect(&self, nest: &mut Nest, tiling: &mut Tiling, buffer: BufferId) {
+    pub fn redirect(&self, nest: &mut Nest, tiling: &mut Tiling, buffer: BufferId, target: &Target) {
         let mut strides = vec![0; nest.extents.len()];
         for (dim, stride) in packed_loops(nest, tiling.right_factor(nest)).into_iter().zip(row_major(&self.shape())) {
             strides[dim] = stride;
         }
         // The position is no longer linear in the columns, so tiles find their panel by the tiling.
-        tiling.panel_stride = std::mem::take(&mut strides[column_loop(nest)]);
+        tiling.strips = tiling.vectors * target.lanes / self.width;
+        tiling.panel_stride = std::mem::take(&mut strides[column_loop(nest)]) * tiling.strips as i64;
         tiling.packed = true;
         nest.exprs[tiling.right].term = Term::Load(Address::direct(buffer, Affine { offset: 0, strides }));
     }
@@ -119,22 +126,37 @@ impl Packing {
         nests.into_iter().map(Kernel::plain_loops).collect()
     }
 
-    /// The copies that fill `buffer`: one for the whole panels, and one for what is left.
-    pub fn nests(&self, buffer: BufferId) -> Vec<Nest> {
-        let whole_panels = self.extents[self.columns] / self.width;
+    /// The copies that fill `buffer` in each call of `nest`. They leave out what its open loops do.
+    pub fn nests_for_call(&self, buffer: BufferId, nest: &Nest, tiling: &Tiling) -> Vec<Nest> {
+        let loops = packed_loops(nest, tiling.right_factor(nest));
+        let mut copies = self.nests(buffer);
+        for copy in &mut copies {
+            for (own, &dim) in loops.iter().enumerate() {
+                copy.open[own] = nest.open[dim].clone();
+            }
+            let strips = &mut copy.open[self.columns];
+            let has_whole_strips = copy.extents[loops.len()] == self.width;
+            *strips = strips.take().filter(|_| has_whole_strips).map(|open| OpenLoop { grain: self.width, ..open });
+        }
+        copies
+    }
+
+    /// The copies that fill `buffer`: one for the whole strips, and one for what is left.
+    fn nests(&self, buffer: BufferId) -> Vec<Nest> {
+        let whole_strips = self.extents[self.columns] / self.width;
         let spare_columns = self.extents[self.columns] % self.width;
         let mut nests = Vec::new();
-        if whole_panels > 0 {
-            nests.push(self.copy_panels(buffer, 0, whole_panels, self.width));
+        if whole_strips > 0 {
+            nests.push(self.copy_strips(buffer, 0, whole_strips, self.width));
         }
         if spare_columns > 0 {
-            nests.push(self.copy_panels(buffer, whole_panels, 1, spare_columns));
+            nests.push(self.copy_strips(buffer, whole_strips, 1, spare_columns));
         }
         nests
     }
 
-    /// Copies `width` columns of each of `count` panels, from the panel `first` on.
-    fn copy_panels(&self, buffer: BufferId, first: usize, count: usize, width: usize) -> Nest {
+    /// Copies `width` columns of each of `count` strips, from the strip `first` on.
+    fn copy_strips(&self, buffer: BufferId, first: usize, count: usize, width: usize) -> Nest {
         let mut extents = self.extents.clone();
         extents[self.columns] = count;
         extents.push(width);

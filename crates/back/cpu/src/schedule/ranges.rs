@@ -26,11 +26,11 @@ struct TaskLoop {
 /// What the tasks of `kernel` touch of `buffer`, which has `size` bytes and which `kernel` names once. `None` where
 /// that is not known.
 pub fn task_ranges(kernel: &Kernel, buffer: BufferId, size: usize, target: &Target) -> Option<TaskRanges> {
-    if kernel.nests().iter().any(Nest::scatters) {
+    if kernel.is_open() || kernel.nests().into_iter().any(Nest::scatters) {
         return None;
     }
     match kernel {
-        Kernel::Loops(nests) if nests.len() == 1 => {
+        Kernel::Loops { nests, .. } if nests.len() == 1 => {
             ranges_of_nest(&nests[0], &task_loops_of_plain_loops(nests, target), buffer, size)
         }
         // The right factor is read by panels, and perhaps past its last column.
@@ -54,7 +54,7 @@ fn even_pieces(nest: &Nest, dim: usize, grain: usize) -> TaskLoop {
 }
 
 fn task_loops_of_plain_loops(nests: &[Nest], target: &Target) -> Vec<TaskLoop> {
-    let LoopSchedule { task_loop, grain, .. } = LoopSchedule::new(nests, target);
+    let LoopSchedule { task_loop, grain, .. } = LoopSchedule::new(nests, 0, target);
     let mut loops: Vec<TaskLoop> = (0..task_loop).map(|dim| even_pieces(&nests[0], dim, 1)).collect();
     loops.push(even_pieces(&nests[0], task_loop, grain));
     loops

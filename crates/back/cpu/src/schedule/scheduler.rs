@@ -7,7 +7,8 @@ use tenrace_tensor::{Error, Result};
 
 use super::kernel::Kernel;
 use super::packing::Packing;
-use super::step::{Action, Step};
+use super::relayout::Relayout;
+use super::step::{Action, Step, TopK};
 use super::tiling::{self, Tiling};
 use super::transforms::{InputTransform, OutputTransform};
 use crate::buffer::{BufferId, Buffers, Encoding, Storage, TensorBuffer};
@@ -20,8 +21,6 @@ pub struct Scheduler<'a> {
     nodes: &'a Nodes,
     buffers: &'a mut Buffers,
     target: &'a Target,
-    /// Kernels are to take the extent of their first loop at run time.
-    dynamic: bool,
     /// The nodes that the steps so far have put in memory.
     buffer_of: HashMap<NodeId, BufferId>,
     /// The steps so far of each block.
@@ -30,9 +29,9 @@ pub struct Scheduler<'a> {
 }
 
 impl<'a> Scheduler<'a> {
-    pub fn new(nodes: &'a Nodes, buffers: &'a mut Buffers, target: &'a Target, dynamic: bool) -> Scheduler<'a> {
+    pub fn new(nodes: &'a Nodes, buffers: &'a mut Buffers, target: &'a Target) -> Scheduler<'a> {
         let blocks = vec![Vec::new(); nodes.blocks];
-        Scheduler { nodes, buffers, target, dynamic, buffer_of: HashMap::new(), blocks, packed: Vec::new() }
+        Scheduler { nodes, buffers, target, buffer_of: HashMap::new(), blocks, packed: Vec::new() }
     }
 
     pub fn add_all_nodes(&mut self) -> Result<()> {
@@ -46,14 +45,25 @@ impl<'a> Scheduler<'a> {
         Ok(())
     }
 
-    /// Copies each result that is in scratch to an output, and gives the buffers that hold the results.
+    /// Copies each result that is in scratch or has padding to an output, and gives the buffers that hold the results.
     pub fn add_results(&mut self) -> Vec<TensorBuffer> {
         let mut results = Vec::new();
         for (index, result) in self.nodes.results.iter().enumerate() {
             let mut tensor = self.tensor(result);
-            if self.buffers[tensor.buffer].is_scratch() {
+            let layout = self.nodes.result_layouts[index].clone();
+            if self.buffers[tensor.buffer].is_scratch() || layout.is_some() {
                 let output = self.buffers.add(Storage::Output(index), self.buffers[tensor.buffer].bytes);
-                self.push(0, result.node, Action::Copy { from: tensor.buffer, to: output });
+                let action = match layout {
+                    None => Action::Copy { from: tensor.buffer, to: output },
+                    Some(layout) => Action::Run(Kernel::Relayout(Relayout {
+                        layout,
+                        element_bytes: tensor.dtype.size(),
+                        dense: output,
+                        padded: tensor.buffer,
+                        to_dense: true,
+                    })),
+                };
+                self.push(0, result.node, action);
                 tensor.buffer = output;
             }
             results.push(tensor);
@@ -90,6 +100,25 @@ impl<'a> Scheduler<'a> {
             NodeKind::Bitcast(source) => {
                 self.buffer_of.insert(id, self.buffer_of[source]);
                 return Ok(());
+            }
+            NodeKind::Spread(dense) => {
+                let padded = self.temporary(id);
+                self.buffer_of.insert(id, padded);
+                let layout = node.layout.clone().expect("only an open input is spread");
+                let element_bytes = node.dtype.size();
+                Action::Run(Kernel::Relayout(Relayout {
+                    layout,
+                    element_bytes,
+                    dense: *dense,
+                    padded,
+                    to_dense: false,
+                }))
+            }
+            NodeKind::TopK { scores, k } => {
+                let result = self.temporary(id);
+                self.buffer_of.insert(id, result);
+                let (rows, columns) = (scores.shape[0], scores.shape[1]);
+                Action::TopK(TopK { scores: self.buffer_of[&scores.node], result, rows, columns, k: *k, product: None })
             }
             NodeKind::Interpret(prim, operands, shape) => {
                 let result = TensorBuffer { buffer: self.temporary(id), dtype: node.dtype, shape: shape.clone() };
@@ -243,7 +272,8 @@ impl<'a> Scheduler<'a> {
                 epilogue: nest,
             }));
         }
-        if let Some((nest, tiling)) = tiling::choose(&nest, self.target, self.dynamic) {
+        let is_constant = |buffer| matches!(self.buffers[buffer].storage, Storage::Constant(_) | Storage::Encoded(..));
+        if let Some((nest, tiling)) = tiling::choose(&nest, self.target, &is_constant) {
             return Ok(Kernel::Tiles(nest, tiling));
         }
         if tiling::is_worthwhile(&nest) && !request.is_fold_alone(self.nodes) {
@@ -273,12 +303,13 @@ impl<'a> Scheduler<'a> {
         let packing = Packing::new(nest, tiling, constant_encoding.unwrap_or(Encoding::Plain), self.target);
         if constant_encoding.is_some() {
             let buffer = self.buffers.add(Storage::Packed, packing.bytes());
-            packing.redirect(nest, tiling, buffer);
+            packing.redirect(nest, tiling, buffer, self.target);
             self.packed.push((buffer, packing));
-        } else if packing.pays_at_run_time(nest) {
+        } else if packing.pays_at_run_time(nest, tiling.vectors * self.target.lanes) {
             let buffer = self.buffers.add(Storage::Scratch, packing.bytes());
-            packing.redirect(nest, tiling, buffer);
-            for copy in packing.nests(buffer) {
+            let copies = packing.nests_for_call(buffer, nest, tiling);
+            packing.redirect(nest, tiling, buffer, self.target);
+            for copy in copies {
                 self.push(block, origin, Action::Run(Kernel::plain_loops(copy)));
             }
         }

@@ -21,6 +21,7 @@ pub struct Step<K> {
 pub enum Action<K> {
     Run(K),
     Pipeline(Pipeline<K>),
+    TopK(TopK<K>),
     /// Between buffers of one size.
     Copy {
         from: BufferId,
@@ -47,6 +48,27 @@ pub enum Action<K> {
         index: BufferId,
         branches: Vec<Vec<Step<K>>>,
     },
+}
+
+/// `core.top_k` of a matrix of `scores`.
+#[derive(Clone)]
+pub struct TopK<K> {
+    pub scores: BufferId,
+    pub result: BufferId,
+    pub rows: usize,
+    pub columns: usize,
+    pub k: usize,
+    /// What computes the scores, if this step does. Their buffer then holds one block for each thread.
+    pub product: Option<BlockProduct<K>>,
+}
+
+/// A product whose tasks come block by block of its columns. It writes the element of a row and a column at
+/// `row * columns_per_block + column`, so its caller moves the address back by the first column of the block.
+#[derive(Clone)]
+pub struct BlockProduct<K> {
+    pub kernel: K,
+    pub columns_per_block: usize,
+    pub tasks_per_block: usize,
 }
 
 /// Kernels that run depth first, each reading what the one before it wrote.
@@ -112,6 +134,7 @@ impl<K> Step<K> {
         match &self.action {
             Action::Run(kernel) => std::slice::from_ref(kernel),
             Action::Pipeline(pipeline) => &pipeline.stages,
+            Action::TopK(TopK { product: Some(product), .. }) => std::slice::from_ref(&product.kernel),
             _ => &[],
         }
     }
@@ -121,23 +144,30 @@ impl<K> Step<K> {
 pub fn map_kernels<K, L>(steps: Vec<Step<K>>, convert: &mut impl FnMut(K) -> L) -> Vec<Step<L>> {
     let mut mapped = Vec::with_capacity(steps.len());
     for Step { action, origin, fused } in steps {
-        let action = match action {
-            Action::Run(kernel) => Action::Run(convert(kernel)),
-            Action::Pipeline(Pipeline { stages, line_buffers, chunks }) => {
-                let stages = stages.into_iter().map(&mut *convert).collect();
-                Action::Pipeline(Pipeline { stages, line_buffers, chunks })
-            }
-            Action::Copy { from, to } => Action::Copy { from, to },
-            Action::Interpret { prim, operands, result } => Action::Interpret { prim, operands, result },
-            Action::Check { message, ok, witness } => Action::Check { message, ok, witness },
-            Action::Loop { flag, condition, body } => {
-                Action::Loop { flag, condition: map_kernels(condition, convert), body: map_kernels(body, convert) }
-            }
-            Action::Case { index, branches } => {
-                let branches = branches.into_iter().map(|branch| map_kernels(branch, convert)).collect();
-                Action::Case { index, branches }
-            }
-        };
+        let action =
+            match action {
+                Action::Run(kernel) => Action::Run(convert(kernel)),
+                Action::Pipeline(Pipeline { stages, line_buffers, chunks }) => {
+                    let stages = stages.into_iter().map(&mut *convert).collect();
+                    Action::Pipeline(Pipeline { stages, line_buffers, chunks })
+                }
+                Action::TopK(TopK { scores, result, rows, columns, k, product }) => {
+                    let product = product.map(|BlockProduct { kernel, columns_per_block, tasks_per_block }| {
+                        BlockProduct { kernel: convert(kernel), columns_per_block, tasks_per_block }
+                    });
+                    Action::TopK(TopK { scores, result, rows, columns, k, product })
+                }
+                Action::Copy { from, to } => Action::Copy { from, to },
+                Action::Interpret { prim, operands, result } => Action::Interpret { prim, operands, result },
+                Action::Check { message, ok, witness } => Action::Check { message, ok, witness },
+                Action::Loop { flag, condition, body } => {
+                    Action::Loop { flag, condition: map_kernels(condition, convert), body: map_kernels(body, convert) }
+                }
+                Action::Case { index, branches } => {
+                    let branches = branches.into_iter().map(|branch| map_kernels(branch, convert)).collect();
+                    Action::Case { index, branches }
+                }
+            };
         mapped.push(Step { action, origin, fused });
     }
     mapped
@@ -146,10 +176,10 @@ pub fn map_kernels<K, L>(steps: Vec<Step<K>>, convert: &mut impl FnMut(K) -> L) 
 impl Step<Kernel> {
     /// The buffers that this step names, once for each mention, those of its blocks aside.
     pub fn own_buffers(&self) -> Vec<BufferId> {
+        let of_kernels = self.kernels().iter().flat_map(|kernel| [kernel.reads(), kernel.writes()].concat());
         match &self.action {
-            Action::Run(_) | Action::Pipeline(_) => {
-                self.kernels().iter().flat_map(|kernel| [kernel.reads(), kernel.writes()].concat()).collect()
-            }
+            Action::Run(_) | Action::Pipeline(_) => of_kernels.collect(),
+            Action::TopK(top_k) => of_kernels.chain([top_k.scores, top_k.result]).collect(),
             Action::Copy { from, to } => vec![*from, *to],
             Action::Interpret { operands, result, .. } => operands.iter().chain([result]).map(|x| x.buffer).collect(),
             Action::Check { ok, witness, .. } => vec![ok.buffer, witness.buffer],
@@ -174,11 +204,16 @@ impl Step<Kernel> {
             }
         };
         match &mut self.action {
-            Action::Run(kernel) => kernel.for_each_operand(|mut operand| replace(operand.buffer())),
+            Action::Run(kernel) => kernel.for_each_operand(&mut |mut operand| replace(operand.buffer())),
             Action::Pipeline(pipeline) => {
                 for kernel in &mut pipeline.stages {
-                    kernel.for_each_operand(|mut operand| replace(operand.buffer()));
+                    kernel.for_each_operand(&mut |mut operand| replace(operand.buffer()));
                 }
+            }
+            Action::TopK(top_k) => {
+                assert!(top_k.product.is_none(), "buffers are merged before kernels are joined");
+                replace(&mut top_k.scores);
+                replace(&mut top_k.result);
             }
             Action::Copy { from, to } => {
                 replace(from);

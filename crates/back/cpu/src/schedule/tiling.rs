@@ -21,6 +21,7 @@
 use tenrace_codegen::Target;
 
 use crate::arithmetic::{Products, WORD_BYTES};
+use crate::buffer::BufferId;
 use crate::nests::{Address, ExprId, Nest};
 
 /// Multiply-adds that start each cycle, loads likewise, and the cycles until a multiply-add's result.
@@ -35,6 +36,8 @@ const MOST_TAPS_IN_REGISTERS: usize = 9;
 const MOST_DEPTHWISE_ROWS: usize = 14;
 /// Every height up to [`MOST_ROWS`] divides this.
 const EVEN_EXTENT: usize = 840;
+/// So many columns fill the widest tile.
+const WIDE_LAYER: usize = 128;
 /// With fewer products than this, a sum is not worth parting from its epilogue.
 const FEWEST_WORTHWHILE_PRODUCTS: usize = 1 << 12;
 
@@ -58,6 +61,8 @@ pub struct Tiling {
     pub vectors: usize,
     /// Elements from one panel of the right factor to the next.
     pub panel_stride: i64,
+    /// A panel of the right factor is so many *strips* side by side, which lie evenly spaced in its memory.
+    pub strips: usize,
     /// The right factor is packed, so even its last panel can be read in whole vectors.
     pub packed: bool,
     /// A task is one tile's rows across this many panels.
@@ -98,6 +103,12 @@ impl Tiling {
         (0..first_sharing).chain([columns]).chain(first_sharing..columns).collect()
     }
 
+    /// Elements from the start of a row of a panel of the right factor to the vector `index` of that row.
+    pub fn vector_offset(&self, index: usize, lanes: usize) -> i64 {
+        let per_strip = self.vectors / self.strips;
+        (index / per_strip) as i64 * (self.panel_stride / self.strips as i64) + (index % per_strip * lanes) as i64
+    }
+
     /// The most iterations of the parallel loop `dim` that a task takes.
     pub fn grain(&self, nest: &Nest, dim: usize, lanes: usize) -> usize {
         if dim == column_loop(nest) {
@@ -125,10 +136,9 @@ pub fn is_worthwhile(nest: &Nest) -> bool {
     nest.iterations() >= FEWEST_WORTHWHILE_PRODUCTS && (is_reused(first) || is_reused(second))
 }
 
-/// The nest with its loops as [`Tiling`] wants them, and its tiling, where tiles suit it. With `dynamic`, the tiling
-/// suits other extents of the first loop too.
-pub fn choose(nest: &Nest, target: &Target, dynamic: bool) -> Option<(Nest, Tiling)> {
-    let roles = Roles::find(nest)?;
+/// The nest with its loops as [`Tiling`] wants them, and its tiling, where tiles suit it.
+pub fn choose(nest: &Nest, target: &Target, is_constant: &dyn Fn(BufferId) -> bool) -> Option<(Nest, Tiling)> {
+    let roles = Roles::find(nest, is_constant)?;
     let mut nest = nest.clone();
     let columns = column_loop(&nest);
     match roles.rows {
@@ -141,14 +151,14 @@ pub fn choose(nest: &Nest, target: &Target, dynamic: bool) -> Option<(Nest, Tili
 
     let Roles { left, right, depthwise, .. } = roles;
     let taps = nest.extents[nest.extents.len() - 1];
-    let taps_in_registers = depthwise && nest.products == Products::Plain && taps <= MOST_TAPS_IN_REGISTERS;
+    let has_few_taps = taps <= MOST_TAPS_IN_REGISTERS && nest.open[nest.extents.len() - 1].is_none();
+    let taps_in_registers = depthwise && nest.products == Products::Plain && has_few_taps;
     let by_lane = target.multiplies_by_lane() && !depthwise && nest.products != Products::Pairs;
 
-    let bound = if dynamic { nest.dynamic_bound() } else { None };
     let mut typical = nest.clone();
-    if bound.is_some() {
-        // All extents then get one tile, and share one layout of the weights.
-        typical.extents[0] = EVEN_EXTENT;
+    if nest.open[row_loop(&nest)].is_some() {
+        // The tile is to suit every count of rows.
+        typical.extents[row_loop(&nest)] = EVEN_EXTENT;
     }
     let tile = if taps_in_registers {
         let free_registers = target.vector_registers - taps - 1;
@@ -156,7 +166,6 @@ pub fn choose(nest: &Nest, target: &Target, dynamic: bool) -> Option<(Nest, Tili
     } else {
         CostModel { nest: &typical, target, depthwise, by_lane }.best_tile()
     };
-    typical.extents[0] = bound.unwrap_or(nest.extents[0]);
     let tiling = Tiling {
         left,
         right,
@@ -166,8 +175,9 @@ pub fn choose(nest: &Nest, target: &Target, dynamic: bool) -> Option<(Nest, Tili
         height: tile.height,
         vectors: tile.vectors,
         panel_stride: (tile.vectors * target.lanes) as i64,
+        strips: 1,
         packed: false,
-        panels_per_task: panels_per_task(&typical, right, tile, target),
+        panels_per_task: panels_per_task(&nest, right, tile, target),
     };
     Some((nest, tiling))
 }
@@ -182,7 +192,7 @@ struct Roles {
 }
 
 impl Roles {
-    fn find(nest: &Nest) -> Option<Roles> {
+    fn find(nest: &Nest, is_constant: &dyn Fn(BufferId) -> bool) -> Option<Roles> {
         let [mut left, mut right] = nest.factors()?;
         let columns = column_loop(nest);
         // Only plain products commute.
@@ -197,8 +207,12 @@ impl Roles {
         let factors_suit = match (left_strides[columns], right_strides[columns]) {
             (1, 1) => rows.is_some(),
             (0, 1) => true,
-            // Without rows to share a transposed right factor, its own rows are better summed across the lanes.
-            (0, _) => rows.is_some() || nest.products != Products::Plain || right_strides.last() != Some(&1),
+            // Without rows to share a transposed right factor, its own rows are better summed across the lanes, unless
+            // it is packed once and for all, and fills the lanes.
+            (0, _) => {
+                let are_weights = is_constant(nest.direct_load(right)?.buffer) && nest.extents[columns] >= WIDE_LAYER;
+                rows.is_some() || are_weights || nest.products != Products::Plain || right_strides.last() != Some(&1)
+            }
             _ => false,
         };
         if !factors_suit || left == right {
@@ -209,7 +223,9 @@ impl Roles {
             return None;
         }
         let stores_suit = nest.stores.iter().all(|store| !store.in_reduction && store.to.at.strides[columns] == 1);
-        if !stores_suit || nest.extents[columns] == 1 || !nest.can_vectorise(columns) {
+        // Tiles are whole panels wide, so they run past the end of open columns.
+        let columns_suit = nest.extents[columns] > 1 && (nest.open[columns].is_none() || nest.may_overrun);
+        if !stores_suit || !columns_suit || !nest.can_vectorise(columns) {
             return None;
         }
         Some(Roles { left, right, depthwise, rows })
@@ -371,6 +387,7 @@ fn panels_per_task(nest: &Nest, right: ExprId, tile: TileSize, target: &Target) 
     let sharing_loops = (0..column_loop(nest)).rev().take_while(|&dim| right_strides[dim] == 0);
     let rows: usize = sharing_loops.map(|dim| nest.extents[dim]).product();
     let batches = nest.iterations() / (rows * columns * depth);
+    let has_open_rows = nest.open[..column_loop(nest)].iter().any(Option::is_some);
 
     let width = tile.vectors * target.lanes;
     let panels = columns.div_ceil(width);
@@ -378,9 +395,9 @@ fn panels_per_task(nest: &Nest, right: ExprId, tile: TileSize, target: &Target) 
     let mut blocks = if bytes <= target.l2 / 2 { 1 } else { bytes.div_ceil(target.l2 / 6).next_multiple_of(2) };
     // Without many batches, the threads have only rows and panels to share.
     if batches < 8 {
-        if rows < 4 * tile.height {
+        if rows < 4 * tile.height && !has_open_rows {
             blocks = panels;
-        } else if depth * columns > 2 * rows * (depth + columns) {
+        } else if (has_open_rows && bytes > target.l1 * 4) || depth * columns > 2 * rows * (depth + columns) {
             blocks = blocks.max(8);
         }
     }

@@ -71,7 +71,7 @@ fn sources() -> PathBuf {
 fn a_module_imports_only_those_before_it() {
     let modules = declared_modules(&sources());
     let mut steps = modules.clone();
-    let stated = ["nodes", "nests", "schedule", "emit", "jit", "plan", "compiler"];
+    let stated = ["nodes", "nests", "schedule", "emit", "jit", "plan", "run", "compiler", "object"];
     steps.retain(|module| stated.contains(&module.as_str()));
     assert_eq!(steps, stated);
 

@@ -84,8 +84,10 @@ fn three_hundred_thousand_equal_terms_keep_five_digits() {
         let counts = interpret(&program, &ones, &Interrupt::default()).unwrap()[0].to_f64s().unwrap();
         let inputs = [&[filled(&shapes[0], TERM)], &ones[1..]].concat();
         let mut results = vec![interpret(&program, &inputs, &Interrupt::default()).unwrap()];
-        results
-            .extend(compilers().map(|it| it.compile(&program).unwrap().run(&inputs, &Interrupt::default()).unwrap()));
+        results.extend(
+            compilers()
+                .map(|it| it.compile(&program).unwrap().run(&mut inputs.clone(), &[], &Interrupt::default()).unwrap()),
+        );
         for result in results {
             for (got, count) in result[0].to_f64s().unwrap().into_iter().zip(&counts) {
                 let error = got / (count * f64::from(TERM)) - 1.0;

@@ -3,10 +3,12 @@
 
 mod chains;
 mod graphs;
+mod joins;
 mod kernels;
 mod layers;
 mod long_sums;
 mod math;
+mod open;
 mod plans;
 mod quantised;
 mod winograd;
@@ -58,19 +60,16 @@ fn seeds(count: u64) -> impl Iterator<Item = u64> {
 }
 
 fn for_each_seed(count: u64, case: impl Fn(&mut Rng) -> (Program, Vec<Tensor>)) {
-    // A compiler that has seen many shapes makes kernels with a run-time extent, and a new one makes exact kernels.
-    let seasoned = compilers();
     for seed in seeds(count) {
         let (program, inputs) = case(&mut Rng::with_seed(seed));
         assert_agree(&with_cache(256 << (seed % 12)), &program, &inputs, &format!("seed {seed}"));
-        assert_agree(&seasoned, &program, &inputs, &format!("seed {seed}, open"));
     }
 }
 
 fn assert_agree(compilers: &[Compiler], program: &Program, inputs: &[Tensor], case: &str) {
     let expected = interpret(program, inputs, &Interrupt::default()).unwrap();
     for compiler in compilers {
-        let outputs = compiler.compile(program).unwrap().run(inputs, &Interrupt::default()).unwrap();
+        let outputs = compiler.compile(program).unwrap().run(&mut inputs.to_vec(), &[], &Interrupt::default()).unwrap();
         for (index, (got, want)) in outputs.iter().zip(&expected).enumerate() {
             if let Some(difference) = difference(got, want) {
                 let text = tenrace_ir::text::print(program.graph());

@@ -30,7 +30,10 @@ fn run(prim: &Prim, operands: &[Vec<f32>]) -> [Vec<f32>; 2] {
     let y = builder.apply(prim.clone(), &arguments).unwrap();
     let (program, inputs) = (builder.finish(&[y]), operands.iter().map(|x| Tensor::vector(x)).collect::<Vec<_>>());
     compilers().map(|compiler| {
-        compiler.compile(&program).unwrap().run(&inputs, &Interrupt::default()).unwrap()[0].values().unwrap().to_vec()
+        compiler.compile(&program).unwrap().run(&mut inputs.clone(), &[], &Interrupt::default()).unwrap()[0]
+            .values()
+            .unwrap()
+            .to_vec()
     })
 }
 

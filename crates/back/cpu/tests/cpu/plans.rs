@@ -90,5 +90,5 @@ fn a_deadline_ends_an_endless_loop() {
     let plan = compilers()[0].compile(&builder.finish(&results)).unwrap();
     let interrupt =
         Interrupt { deadline: Some(Instant::now() + std::time::Duration::from_millis(5)), ..Interrupt::default() };
-    assert_eq!(plan.run(&[Tensor::scalar(1f32)], &interrupt).unwrap_err().kind, ErrorKind::Cancelled);
+    assert_eq!(plan.run(&mut [Tensor::scalar(1f32)], &[], &interrupt).unwrap_err().kind, ErrorKind::Cancelled);
 }

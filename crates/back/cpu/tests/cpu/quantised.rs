@@ -94,7 +94,8 @@ fn requantised_results_are_within_one() {
         let (program, inputs) = (builder.finish(&[y, widened]), [input]);
         let expected = interpret(&program, &inputs, &Interrupt::default()).unwrap()[0].to_f64s().unwrap();
         for compiler in compilers() {
-            let outputs = compiler.compile(&program).unwrap().run(&inputs, &Interrupt::default()).unwrap();
+            let outputs =
+                compiler.compile(&program).unwrap().run(&mut inputs.clone(), &[], &Interrupt::default()).unwrap();
             assert_eq!(outputs[0].to_f64s(), outputs[1].to_f64s(), "seed {seed}");
             let errors: Vec<f64> =
                 outputs[0].to_f64s().unwrap().iter().zip(&expected).map(|(a, b)| (a - b).abs()).collect();

@@ -56,13 +56,13 @@ fn check_padded(image: &Tensor, filter: &Tensor, padding: i64) -> bool {
     let [first, second] = with_cache(128 << 10).map(|compiler| {
         let plan = compiler.compile(&convolution(image.shape(), filter, padding)).unwrap();
         let inputs = std::slice::from_ref(image);
-        let outputs = plan.run(inputs, &Interrupt::default()).unwrap();
+        let outputs = plan.run(&mut inputs.to_vec(), &[], &Interrupt::default()).unwrap();
         for (index, got) in outputs[0].to_f64s().unwrap().into_iter().enumerate() {
             let (want, allowed) = (expected[index], 2e-5 * terms[index]);
             let is_close = want.is_finite() && (got - want).abs() <= allowed;
             assert!(is_close || got == want || (got.is_nan() && want.is_nan()), "output {index} is {got}, not {want}");
         }
-        let (_, steps) = plan.profile(inputs, &Interrupt::default()).unwrap();
+        let (_, steps) = plan.profile(&mut inputs.to_vec(), &[], &Interrupt::default()).unwrap();
         steps.iter().any(|step| step.name.contains("winograd"))
     });
     first && second

@@ -51,6 +51,10 @@ impl Cx<'_> {
             if graph.constant(value).is_some() || seen.contains(&value) {
                 continue;
             }
+            // In a probe, an argument may be a size, which differs from call to call.
+            if self.builder.is_probing() && graph.producer(value).is_none() {
+                return None;
+            }
             seen.push(value);
             (seen.len() <= FEW && self.count(value) <= FEW).then_some(())?;
             pending.extend(graph.producer(value).iter().flat_map(|&op| graph.operands(op)));

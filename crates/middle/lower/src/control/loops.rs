@@ -157,7 +157,7 @@ impl Lowering<'_> {
         Ok(plan.state(self.cx.builder.open_region(&plan.carried(&plan.initial))?))
     }
 
-    fn lower_condition(&mut self, condition: Region, state: Vec<Item>) -> Result<Value> {
+    pub(super) fn lower_condition(&mut self, condition: Region, state: Vec<Item>) -> Result<Value> {
         let yielded = self.lower_region(condition, state.clone(), None)?;
         // After the truth value may come the arguments, passed on, and then come the arrays. None may have changed.
         let [Item::Tensor(holds), ref rest @ ..] = yielded[..] else { return Err(Stop::Cut) };

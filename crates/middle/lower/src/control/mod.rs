@@ -12,6 +12,7 @@ mod counters;
 mod hoist;
 mod lists;
 mod loops;
+mod trips;
 mod variables;
 mod written;
 

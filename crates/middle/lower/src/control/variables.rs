@@ -1,4 +1,5 @@
-//! Variables inside a program that has no runtime around it. They are kept among the TensorArrays, so loops and
+//! Variables inside a program: an object that has no runtime around it, or a loop that assigns them.
+//! They are kept among the TensorArrays, so loops and
 //! branches carry what they hold.
 
 use tenrace_ir::{Graph, Kind, Op, Value};
@@ -39,10 +40,7 @@ impl<'a> Lowering<'a> {
         let held = match contents {
             Contents::Nothing => None,
             Contents::Constant(tensor) => Some(self.cx.builder.constant(tensor.clone())),
-            Contents::ArgumentLike(tensor) => {
-                self.cx.examples.push(None);
-                Some(self.cx.builder.argument(tensor.dtype(), tensor.shape()))
-            }
+            Contents::ArgumentLike(tensor) => Some(self.cx.argument(tensor.dtype(), tensor.shape(), None)),
         };
         let place = self.new_variable(held);
         self.handles.bound.extend(handles.iter().map(|&handle| (handle, Item::Array(place))));

@@ -49,12 +49,42 @@ impl Cx<'_> {
         self.size_tensor(&[], &[size])
     }
 
-    pub fn shape_vector(&mut self, x: Value) -> Result<Value> {
-        self.size_tensor(&[self.rank(x)], &self.shape(x))
+    /// A size that the model may not know. In a probe it is an argument, so that nothing folds it away.
+    fn open_size(&mut self, size: usize) -> Result<Value> {
+        let constant = self.size_scalar(size)?;
+        if !self.builder.is_probing() {
+            return Ok(constant);
+        }
+        self.size_arguments.push(self.examples.len());
+        Ok(self.argument(self.dtype(constant), &[], self.builder.known(constant)))
     }
 
+    pub fn element_total(&mut self, x: Value) -> Result<Value> {
+        self.open_size(self.count(x))
+    }
+
+    pub fn shape_vector(&mut self, x: Value) -> Result<Value> {
+        Ok(self.shape_vectors(vec![x])?[0])
+    }
+
+    /// `xs` are the op's operands.
     pub fn shape_vectors(&mut self, xs: Vec<Value>) -> Result<Vec<Value>> {
-        xs.into_iter().map(|x| self.shape_vector(x)).collect()
+        let mut vectors = Vec::new();
+        for (x, &source) in xs.into_iter().zip(self.source.operands(self.op)) {
+            let shape = self.shape(x);
+            if !self.builder.is_probing() || shape.is_empty() {
+                vectors.push(self.size_tensor(&[shape.len()], &shape)?);
+                continue;
+            }
+            let mut sizes = Vec::new();
+            for (axis, size) in shape.into_iter().enumerate() {
+                let is_declared = self.source.ty(source).dims().is_some_and(|dims| dims.get(axis) == Some(&size));
+                let size = if is_declared { self.size_scalar(size)? } else { self.open_size(size)? };
+                sizes.push(self.reshape(size, [1])?);
+            }
+            vectors.push(self.concatenate(sizes, 0)?);
+        }
+        Ok(vectors)
     }
 
     /// A scalar, for which TensorFlow also takes a vector of one.

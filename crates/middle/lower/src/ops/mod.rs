@@ -24,6 +24,8 @@ mod segment;
 mod slice;
 mod special;
 mod state;
+mod top_k;
 mod xla;
 
 pub use reduce::all_reduce;
+pub use top_k::may_lower_top_k;

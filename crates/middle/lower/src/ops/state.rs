@@ -1,7 +1,7 @@
 //! The arithmetic of updates to variables, and assertions.
 
 use tenrace_ir::Value;
-use tenrace_prims::Combine;
+use tenrace_prims::{Combine, Prim};
 use tenrace_tensor::{DType, Tensor, bail, ensure};
 
 use crate::{Cx, Result};
@@ -55,10 +55,12 @@ impl Cx<'_> {
     }
 
     /// Fails the call unless `condition` holds. The first elements of the data that are not known yet go to the check
-    /// as its witness, so they must be numbers of one type.
+    /// as its witness. If they are of several types, that holds their bits.
     pub fn assertion(&mut self, condition: Value, data: Vec<Value>, summarize: i64) -> Result<Vec<Value>> {
         self.ensure_rank(condition, 0, "the condition")?;
         let (mut message, mut witnesses) = (String::from("assertion failed:"), Vec::new());
+        let computed = Vec::from_iter(data.iter().filter(|&&x| !self.is_constant(x)).map(|&x| self.dtype(x)));
+        let is_mixed = computed.iter().any(|&dtype| dtype != computed[0]);
         for value in data {
             let count = self.count(value);
             let shown = count.min(usize::try_from(summarize).unwrap_or(MOST_SHOWN)).min(MOST_SHOWN);
@@ -67,8 +69,9 @@ impl Cx<'_> {
                 None if shown == 0 => Vec::new(),
                 None => {
                     let flat = self.reshape(value, [count])?;
-                    witnesses.push(self.slice_axis(flat, 0, 0, shown)?);
-                    vec!["{}".to_owned(); shown]
+                    let first = self.slice_axis(flat, 0, 0, shown)?;
+                    witnesses.push(if is_mixed { self.bits_in_int64(first)? } else { first });
+                    vec![if is_mixed { format!("{{:{}}}", self.dtype(value)) } else { "{}".to_owned() }; shown]
                 }
             };
             message += &format!(" [{}{}]", words.join(" "), if shown < count { "..." } else { "" });
@@ -76,6 +79,14 @@ impl Cx<'_> {
         let witness = if witnesses.is_empty() { condition } else { self.concatenate(witnesses, 0)? };
         let ok = self.broadcast(condition, self.shape(witness))?;
         self.check(ok, witness, &message).map(|_| Vec::new())
+    }
+
+    fn bits_in_int64(&mut self, mut x: Value) -> Result<Value> {
+        let integers = [DType::I16, DType::I32, DType::I64];
+        if let Some(&to) = integers.iter().find(|to| self.dtype(x).is_float() && to.size() == self.dtype(x).size()) {
+            x = self.apply(Prim::Bitcast { to }, &[x])?;
+        }
+        self.convert(x, DType::I64)
     }
 }
 
@@ -85,9 +96,9 @@ fn words(tensor: &Tensor, count: usize) -> Option<Vec<String>> {
         Some(items.into_iter().take(count).map(word).collect())
     }
     match tensor.dtype() {
-        DType::String => {
-            first(tensor.strings().ok()?, count, |text| String::from_utf8_lossy(text).replace("{}", "{ }"))
-        }
+        DType::String => first(tensor.strings().ok()?, count, |text| {
+            String::from_utf8_lossy(text).replace("{}", "{ }").replace("{:", "{ :")
+        }),
         DType::Bool => first(tensor.values::<bool>().ok()?, count, bool::to_string),
         DType::F64 | DType::U64 => first(tensor.to_f64s().ok()?, count, |number| number.to_string()),
         dtype if dtype.is_float() => first(tensor.to_f64s().ok()?, count, |number| (number as f32).to_string()),

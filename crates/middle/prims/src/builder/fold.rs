@@ -5,6 +5,7 @@ use tenrace_tensor::{Buffer, DType, Result, Tensor};
 
 use super::Builder;
 use crate::interpret::empty;
+use crate::open::LEAST_CAPACITY;
 use crate::{Prim, evaluate};
 
 /// The most elements that folding reads or makes. Larger constants are weights, which back ends know by address.
@@ -49,6 +50,18 @@ impl Builder {
         self.graph.constant(if self.graph.kind(op) == Kind::CoreBroadcast { self.graph.operands(op)[0] } else { value })
     }
 
+    /// Whether an op on constants has a result whose shape cannot depend on an open size.
+    fn folds_for_all_sizes(&self, prim: &Prim, operands: &[Value]) -> bool {
+        let Some(tensors) = operands.iter().map(|&x| self.graph.constant(x)).collect::<Option<Vec<_>>>() else {
+            return false;
+        };
+        match prim {
+            Prim::Iota { .. } | Prim::Pad { .. } => false,
+            Prim::Slice { .. } | Prim::DynamicSlice { .. } => tensors[0].len() < LEAST_CAPACITY,
+            _ => true,
+        }
+    }
+
     /// The result of a checked op as a constant, where that is cheap.
     pub(super) fn fold(
         &mut self,
@@ -68,6 +81,9 @@ impl Builder {
             && let Some(scalars) = operands.iter().map(|&x| self.splat_value(x)).collect::<Option<Vec<_>>>()
         {
             return self.splat(&evaluate(prim, &Vec::from_iter(&scalars))?, shape).map(Some);
+        }
+        if self.is_probing && !self.folds_for_all_sizes(prim, operands) {
+            return Ok(None);
         }
         let reads_little = matches!(prim, Prim::Slice { .. } | Prim::DynamicSlice { .. } | Prim::Gather { .. })
             || operands.iter().all(|&operand| is_small(self.shape(operand)));

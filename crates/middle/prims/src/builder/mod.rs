@@ -1,6 +1,7 @@
 //! Builds programs. Each op is checked, then folded, simplified or merged with its twin where it can be.
 
 mod fold;
+mod parts;
 mod regions;
 mod simplify;
 
@@ -14,6 +15,9 @@ use crate::infer::{Operand, infer};
 use crate::{Prim, Program};
 pub use regions::{Block, Suspended};
 
+/// The most elements of a constant that is taken for a list of sizes.
+pub(crate) const MOST_SIZES: usize = 16;
+
 /// Makes a [`Program`]. In one, no op but a loop or branch has an empty operand, and only a constant an empty result.
 #[derive(Clone)]
 pub struct Builder {
@@ -24,6 +28,7 @@ pub struct Builder {
     /// The stand-in owners of regions, which `finish` removes.
     holders: Vec<Op>,
     location: Option<Arc<str>>,
+    is_probing: bool,
 }
 
 #[derive(Clone)]
@@ -38,13 +43,23 @@ impl Default for Builder {
         let mut graph = Graph::default();
         let function = graph.add_function("main", &[]);
         let scopes = vec![Scope { region: graph.body(function), results: HashMap::new() }];
-        Builder { graph, function, scopes, holders: Vec::new(), location: None }
+        Builder { graph, function, scopes, holders: Vec::new(), location: None, is_probing: false }
     }
 }
 
 impl Builder {
     pub fn new() -> Builder {
         Builder::default()
+    }
+
+    /// A builder for the [probes](crate::open) of an open program. They must all have the same ops, so it folds and
+    /// merges nothing that it could only for some sizes.
+    pub fn probing() -> Builder {
+        Builder { is_probing: true, ..Builder::default() }
+    }
+
+    pub fn is_probing(&self) -> bool {
+        self.is_probing
     }
 
     /// The ops so far, dead ones included.
@@ -125,7 +140,7 @@ impl Builder {
                 graph.erase(op);
             }
         }
-        Program { graph, body }
+        Program { graph, body, open: None }
     }
 
     /// The region that ops go to.
@@ -151,6 +166,9 @@ impl Builder {
     }
 
     fn find(&self, prim: &Prim, operands: &[Value]) -> Option<Value> {
+        if self.is_probing && may_hold_sizes(prim) {
+            return None;
+        }
         let key = key(prim.clone(), operands);
         self.scopes.iter().find_map(|scope| scope.results.get(&key).copied())
     }
@@ -159,6 +177,16 @@ impl Builder {
         let innermost = self.scopes.len() - 1;
         self.scopes[innermost].results.insert(key(prim, operands), result);
         result
+    }
+}
+
+/// Whether two such ops may be equal for some sizes alone.
+fn may_hold_sizes(prim: &Prim) -> bool {
+    match prim {
+        Prim::Constant { value } => value.len() <= MOST_SIZES,
+        Prim::Iota { .. } | Prim::Reshape { .. } | Prim::Broadcast { .. } | Prim::Pad { .. } => true,
+        Prim::Slice { .. } | Prim::DynamicSlice { .. } => true,
+        _ => false,
     }
 }
 

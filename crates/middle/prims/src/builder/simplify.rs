@@ -10,6 +10,7 @@ use tenrace_tensor::{DType, Error, Result, Tensor};
 
 use super::Builder;
 use crate::interpret::convert;
+use crate::open::LEAST_CAPACITY;
 use crate::{Combine, Prim};
 
 type Replacement = Value;
@@ -21,7 +22,7 @@ pub(super) fn replacement(builder: &mut Builder, op: Op) -> Result<Option<Value>
     if simplify_covers(builder.graph.kind(op)) { simplify(&mut Cx(builder), op) } else { Ok(None) }
 }
 
-pub(crate) struct Cx<'a>(&'a mut Builder);
+pub(crate) struct Cx<'a>(pub(super) &'a mut Builder);
 
 impl Deref for Cx<'_> {
     type Target = Graph;
@@ -68,6 +69,11 @@ impl Cx<'_> {
 
     fn is_empty(&self, value: Value) -> bool {
         self.0.shape(value).contains(&0)
+    }
+
+    /// Whether a slice of `value` must stay though it takes everything, since it does so only at the capacity.
+    fn is_probed_table(&self, value: Value) -> bool {
+        self.0.is_probing && self.constant(value).is_some_and(|table| table.len() >= LEAST_CAPACITY)
     }
 
     fn is_zero(&self, value: Value) -> bool {
@@ -128,7 +134,7 @@ impl Cx<'_> {
     }
 
     /// The one part of a concatenation that a slice reads, and where the slice starts in it.
-    fn sliced_part(
+    pub(super) fn sliced_part(
         &self,
         parts: Vec<Value>,
         axis: usize,

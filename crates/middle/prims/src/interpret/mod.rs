@@ -20,6 +20,7 @@ pub(crate) use number::convert;
 
 /// Runs `program` on `arguments`.
 pub fn interpret(program: &Program, arguments: &[Tensor], interrupt: &Interrupt) -> Result<Vec<Tensor>> {
+    ensure!(program.open().is_none(), "an open program cannot be interpreted");
     let expected = program.graph().arguments(program.body());
     ensure!(arguments.len() == expected.len(), "expected {} arguments, not {}", expected.len(), arguments.len());
     for (given, &value) in arguments.iter().zip(expected) {
@@ -40,19 +41,37 @@ pub fn evaluate(prim: &Prim, operands: &[&Tensor]) -> Result<Tensor> {
 /// What `core.check` does: fails with `message` and the element of `witness` where `ok` is first false.
 pub fn check_failure(message: &str, ok: &Tensor, witness: &Tensor) -> Result<()> {
     let Some(place) = ok.values::<bool>()?.iter().position(|&holds| !holds) else { return Ok(()) };
-    let mut parts = message.split("{}");
-    let mut text = parts.next().unwrap_or_default().to_owned();
-    for (part, place) in parts.zip(place..) {
-        text = text + &shown_element(witness, place.min(witness.len() - 1))? + part;
+    let mut text = String::new();
+    let mut rest = message;
+    for place in place.. {
+        let Some((before, dtype, after)) = next_placeholder(rest) else { break };
+        text = text + before + &shown_element(witness, place.min(witness.len() - 1), dtype)?;
+        rest = after;
     }
+    text += rest;
     Err(Error::invalid(text))
 }
 
-fn shown_element(tensor: &Tensor, place: usize) -> Result<String> {
-    let element = evaluate(
+/// The text before the first `{}` or `{:TYPE}` of `message`, the type if it names one, and the text after it.
+fn next_placeholder(message: &str) -> Option<(&str, Option<DType>, &str)> {
+    message.match_indices('{').find_map(|(start, _)| {
+        let (inside, after) = message[start + 1..].split_once('}')?;
+        let dtype = if inside.is_empty() { None } else { Some(DType::from_name(inside.strip_prefix(':')?)?) };
+        Some((&message[..start], dtype, after))
+    })
+}
+
+/// With a `dtype`, the element is an int64 whose low bytes are a value of that type.
+fn shown_element(tensor: &Tensor, place: usize, dtype: Option<DType>) -> Result<String> {
+    let mut element = evaluate(
         &Prim::Slice { starts: vec![place], steps: vec![1], shape: vec![1] },
         &[&tensor.reshaped(&[tensor.len()])?],
     )?;
+    if let Some(dtype) = dtype.filter(|dtype| dtype.is_plain())
+        && let Some(bytes) = element.bytes().get(..dtype.size())
+    {
+        element = Tensor::from_buffer(dtype, &[], tenrace_tensor::Buffer::copy_of(bytes))?;
+    }
     Ok(match element.dtype() {
         DType::String => String::from_utf8_lossy(&element.strings()?[0]).into_owned(),
         DType::Bool => element.values::<bool>()?[0].to_string(),
@@ -96,6 +115,7 @@ fn compute(prim: &Prim, operands: &[&Tensor], dtype: DType, shape: &[usize]) -> 
         Reduce { combine, axes, accumulator, .. } => {
             convert(&reduce::reduce(*combine, &convert(x(), *accumulator)?, axes)?, dtype)?.reshaped(shape)
         }
+        TopK { k } => crate::top_k::compute(x(), *k, shape),
         Scan { combine, axis } => reduce::scan(*combine, x(), *axis),
         Window { combine, sizes, strides, dilations, low, .. } => {
             reduce::window(*combine, x(), [sizes, strides, dilations, low], shape)

@@ -1,6 +1,6 @@
 //! What cannot be compiled.
 
-use tenrace_aot::Request;
+use tenrace_aot::{Request, Shapes, SizeRange};
 
 use crate::request;
 
@@ -45,8 +45,11 @@ fn a_loop_is_named_unless_a_node_inside_it_is_at_fault() {
 #[test]
 fn wrong_settings_are_explained() {
     let base = || request("compiled", "product");
+    let fixed = |&size: &usize| SizeRange::fixed(size);
     let shaped = |shapes: &[(&str, &[usize])]| Request {
-        shapes: shapes.iter().map(|(name, shape)| (name.to_string(), shape.to_vec())).collect(),
+        shapes: Shapes(
+            shapes.iter().map(|(name, shape)| (name.to_string(), shape.iter().map(fixed).collect())).collect(),
+        ),
         ..base()
     };
     let cases = [

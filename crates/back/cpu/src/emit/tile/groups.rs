@@ -40,9 +40,9 @@ pub fn tap_loop(guard: &Guard) -> usize {
 }
 
 /// For a run-time count of rows: the last tile may have any height, and its place is not known.
-pub fn of_every_height(tiling: &Tiling) -> Vec<TileGroup> {
+pub fn of_every_height(most: usize) -> Vec<TileGroup> {
     let group = |height| TileGroup { first_tile: 0, tiles: 0, first_row: 0, height, tap_ranges: Vec::new() };
-    (1..=tiling.height).rev().map(group).collect()
+    (1..=most).rev().map(group).collect()
 }
 
 pub fn of_static_rows(nest: &Nest, tiling: &Tiling) -> Vec<TileGroup> {

@@ -31,7 +31,7 @@ use super::elementwise::constant;
 use super::epilogue::DeferredEpilogue;
 use super::evaluate::{Context, Evaluator, Iteration};
 use super::prefetch::{self, LINE, Stream};
-use super::tasks::{DynamicCount, Launch, TaskRange, digits};
+use super::tasks::{Count, Launch, TaskRange};
 use crate::arithmetic::WORD_BYTES;
 use crate::nests::{Address, Nest};
 use crate::schedule::loops::MOST_INTERLEAVED;
@@ -39,19 +39,21 @@ use crate::schedule::tiling::{Tiling, column_loop, row_loop};
 
 /// [`WORD_BYTES`], for addresses.
 const WORD: i64 = WORD_BYTES as i64;
+/// Prefetches are paced for this many tasks on a block of panels, where the true count is a run-time value.
+const TYPICAL_OPEN_TASKS: usize = 6;
 
 /// Emits the `tasks`, which count the parallel loops in [`Tiling::task_order`].
 pub fn emit<'a>(context: Context<'a>, nest: &Nest, tiling: &Tiling, tasks: TaskRange<'a>) -> Launch {
     let lanes = context.code.lanes;
     let order = tiling.task_order(nest);
-    let counts: Vec<usize> =
-        order.iter().map(|&dim| nest.extents[dim].div_ceil(tiling.grain(nest, dim, lanes))).collect();
+    let count = |&dim: &usize| Count::of_loop(context, nest, dim, tiling.grain(nest, dim, lanes));
+    let counts = Vec::from_iter(order.iter().map(count));
     let place_of = |dim: usize| order.iter().position(|&other| other == dim).unwrap_or_default();
-    let grain = tiling.grain(nest, 0, lanes);
-    let dynamic_count = context.dynamic_extent.map(|extent| {
-        let count = (extent + (grain as i64 - 1)).binary(Kind::DivU, grain as i64);
-        DynamicCount { place: place_of(0), count }
-    });
+    let sharers = &counts[place_of(column_loop(nest)) + 1..];
+    let mut tasks_per_block = sharers.iter().map(|count| count.most).product::<usize>();
+    if sharers.iter().any(|count| count.actual.is_some()) {
+        tasks_per_block = tasks_per_block.min(TYPICAL_OPEN_TASKS);
+    }
     let emitter = TileEmitter {
         context,
         nest,
@@ -60,11 +62,10 @@ pub fn emit<'a>(context: Context<'a>, nest: &Nest, tiling: &Tiling, tasks: TaskR
         right: tiling.right_factor(nest),
         rows: row_loop(nest),
         columns: column_loop(nest),
-        tasks_per_block: counts[place_of(column_loop(nest)) + 1..].iter().product(),
+        tasks_per_block,
         deferred: DeferredEpilogue::new(context, nest),
     };
-    tasks.for_each(|number| {
-        let digits = digits(number, &counts, dynamic_count);
+    let launched = tasks.for_each(&counts, |number, digits| {
         let by_loop: Vec<_> = (0..nest.parallel).map(|dim| digits[place_of(dim)]).collect();
         emitter.task(number, &by_loop);
     });
@@ -74,7 +75,7 @@ pub fn emit<'a>(context: Context<'a>, nest: &Nest, tiling: &Tiling, tasks: TaskR
     let multiply_adds = (nest.iterations() / columns * columns.div_ceil(lanes)) as f64;
     // With few rows, the time goes in fetching the right factor.
     let cycles = multiply_adds * (0.5 + 0.7 / rows as f64);
-    Launch { grain, alternates: tiling.packed && rows <= tiling.height, ..Launch::new(counts.iter().product(), cycles) }
+    Launch { alternates: tiling.packed && rows <= tiling.height && !nest.is_open(), ..Launch::new(launched, cycles) }
 }
 
 struct TileEmitter<'a, 's> {
@@ -105,15 +106,15 @@ impl<'a> TileEmitter<'a, '_> {
     /// The task `number`, which has one of `digits` for each parallel loop.
     fn task(&self, number: Bundle<'a>, digits: &[Option<Bundle<'a>>]) {
         let code = self.context.code;
-        let mut outer = Iteration::first(self.nest);
+        let mut outer = self.context.first_iteration(self.nest);
         for (index, &digit) in outer.indices.iter_mut().zip(&digits[..self.rows]) {
             index.variable = digit;
         }
         let tile = digits[self.rows].unwrap_or_else(|| code.size(0));
         let block = digits[self.columns].unwrap_or_else(|| code.size(0));
 
-        let groups = match self.dynamic_rows() {
-            Some(_) => groups::of_every_height(self.tiling),
+        let groups = match self.open_rows() {
+            Some(_) => groups::of_every_height(self.tiling.height.min(self.nest.extents[self.rows])),
             None => groups::of_static_rows(self.nest, self.tiling),
         };
         // The start and the end of the rows that have been summed.
@@ -133,13 +134,13 @@ impl<'a> TileEmitter<'a, '_> {
     }
 
     /// The count of rows, if it is a run-time value.
-    fn dynamic_rows(&self) -> Option<Bundle<'a>> {
-        if self.rows == 0 { self.context.dynamic_extent } else { None }
+    fn open_rows(&self) -> Option<Bundle<'a>> {
+        self.context.extent(self.nest, self.rows)
     }
 
     /// The first row of `tile` within `group`, unless that is always 0, and whether the tile is in the group at all.
     fn find_in_group(&self, tile: Bundle<'a>, group: &TileGroup) -> (Option<Bundle<'a>>, Bundle<'a>) {
-        if let Some(rows) = self.dynamic_rows() {
+        if let Some(rows) = self.open_rows() {
             let most = self.tiling.height as i64;
             let row = tile * most;
             return (Some(row), (rows - row).min(most).eq(group.height as i64));
@@ -171,12 +172,15 @@ impl<'a> TileEmitter<'a, '_> {
         let width = self.tiling.vectors * code.lanes;
         let whole_panels = (self.nest.extents[self.columns] / width) as i64;
         let spare_columns = self.nest.extents[self.columns] % width;
+        let mut end = first_panel + panels;
+        if let Some(columns) = self.context.extent(self.nest, self.columns) {
+            end = end.min(columns.div_ceil(width));
+        }
         if whole_panels > 0 {
-            let end = (first_panel + panels).min(whole_panels);
-            code.for_range((first_panel, end, 1), |panel| self.tile(&strip, panel, width));
+            code.for_range((first_panel, end.min(whole_panels), 1), |panel| self.tile(&strip, panel, width));
         }
         if spare_columns > 0 {
-            let has_last_panel = (first_panel + panels).gt(whole_panels);
+            let has_last_panel = end.gt(whole_panels);
             code.only_if(has_last_panel, || self.tile(&strip, code.size(whole_panels), spare_columns));
         }
     }
@@ -189,7 +193,8 @@ impl<'a> TileEmitter<'a, '_> {
         number: Bundle<'a>,
     ) -> Vec<Stream<'a>> {
         let mut streams = Vec::new();
-        if !self.tiling.packed {
+        // A stage's factors are in cache, or are read again by the next band.
+        if !self.tiling.packed || self.context.band.is_some() {
             return streams;
         }
         let block_bytes = WORD * self.tiling.panel_stride * self.tiling.panels_per_task as i64;
@@ -229,7 +234,7 @@ impl<'a> TileEmitter<'a, '_> {
 
         let multiplier = Multiplier::new(code, nest, tiling, width);
         let zeros = vec![constant(code, nest.exprs[tiling.left].dtype, 0); height * multiplier.vectors];
-        let loops = ReductionLoops { code, nest, tiling, strip, multiplier };
+        let loops = ReductionLoops { context: self.context, code, nest, tiling, strip, panel_start: right, multiplier };
         let sums = loops.emit(nest.parallel, &Cursor { left, right, rows: 0..height }, zeros);
 
         for (row, sums) in sums.chunks(multiplier.vectors).enumerate() {

@@ -62,8 +62,9 @@ impl<'a> Cursor<'a> {
 
 /// Emits the multiply-adds of tiles of one width.
 #[derive(Clone, Copy)]
-pub struct Multiplier<'a> {
+pub struct Multiplier<'a, 's> {
     code: &'a CodeBuilder,
+    tiling: &'s Tiling,
     products: Products,
     /// The type of a vector of either factor.
     ty: Ty,
@@ -72,21 +73,18 @@ pub struct Multiplier<'a> {
     pub vectors: usize,
     /// Bytes from one row of the left factor to the next.
     row_bytes: i64,
-    depthwise: bool,
-    packed: bool,
 }
 
-impl<'a> Multiplier<'a> {
-    pub fn new(code: &'a CodeBuilder, nest: &Nest, tiling: &Tiling, width: usize) -> Multiplier<'a> {
+impl<'a, 's> Multiplier<'a, 's> {
+    pub fn new(code: &'a CodeBuilder, nest: &Nest, tiling: &'s Tiling, width: usize) -> Multiplier<'a, 's> {
         Multiplier {
             code,
+            tiling,
             products: nest.products,
             ty: register_type(nest.exprs[tiling.left].dtype),
             width,
             vectors: width.div_ceil(code.lanes),
             row_bytes: Strides::along(row_loop(nest), nest, tiling).left,
-            depthwise: tiling.depthwise,
-            packed: tiling.packed,
         }
     }
 
@@ -98,8 +96,8 @@ impl<'a> Multiplier<'a> {
     /// of a depthwise tile is packed.
     fn load_vector(self, start: Bundle<'a>, index: usize) -> Bundle<'a> {
         let lanes = self.code.lanes;
-        let count = if self.packed { lanes } else { lanes.min(self.width - index * lanes) };
-        start.plus((index * lanes) as i64 * WORD).load(self.ty, count)
+        let count = if self.tiling.packed { lanes } else { lanes.min(self.width - index * lanes) };
+        start.plus(self.tiling.vector_offset(index, lanes) * WORD).load(self.ty, count)
     }
 
     /// One iteration: each row's element, or its vectors in a depthwise tile, times one row of the right factor.
@@ -108,7 +106,8 @@ impl<'a> Multiplier<'a> {
         let mut rights = vec![None; self.vectors];
         for row in cursor.rows.clone() {
             let start = self.left_row(cursor, row);
-            let element = if self.depthwise { None } else { Some(start.map(|b, at| b.load_splat(self.ty, at, false))) };
+            let element =
+                if self.tiling.depthwise { None } else { Some(start.map(|b, at| b.load_splat(self.ty, at, false))) };
             for index in 0..self.vectors {
                 let right = *rights[index].get_or_insert_with(|| self.load_vector(cursor.right, index));
                 let sum = &mut sums[row * self.vectors + index];

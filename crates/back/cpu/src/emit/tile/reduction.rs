@@ -10,6 +10,7 @@ use super::multiply::{Cursor, Multiplier, Strides};
 use super::{Strip, WORD};
 use crate::emit::blocks;
 use crate::emit::bundle::{Bundle, CodeBuilder};
+use crate::emit::evaluate::Context;
 use crate::nests::{Guard, Nest};
 use crate::schedule::tiling::{Tiling, row_loop};
 
@@ -24,11 +25,14 @@ const MOST_UNROLLED_TAPS: usize = 5;
 type Sums<'a> = Vec<Bundle<'a>>;
 
 pub struct ReductionLoops<'a, 's> {
+    pub context: Context<'a>,
     pub code: &'a CodeBuilder,
     pub nest: &'s Nest,
     pub tiling: &'s Tiling,
     pub strip: &'s Strip<'a, 's>,
-    pub multiplier: Multiplier<'a>,
+    /// Where the tile's right factor starts.
+    pub panel_start: Bundle<'a>,
+    pub multiplier: Multiplier<'a, 's>,
 }
 
 impl<'a> ReductionLoops<'a, '_> {
@@ -37,6 +41,9 @@ impl<'a> ReductionLoops<'a, '_> {
         if dim == self.nest.extents.len() {
             self.multiplier.one_iteration(cursor, &mut sums);
             return sums;
+        }
+        if let Some(count) = self.context.extent(self.nest, dim) {
+            return self.open_loop(dim, count, cursor, sums);
         }
         let all_taps;
         let tap_ranges = match self.guard_of(dim) {
@@ -121,15 +128,43 @@ impl<'a> ReductionLoops<'a, '_> {
         let rounds = count / unroll;
         let mut done = 0;
         if rounds > 1 {
-            sums = self.unrolled_loop(dim, rounds, unroll, cursor, sums);
+            sums = self.unrolled_loop(dim, self.code.size(rounds as i64), unroll, cursor, sums);
             done = rounds * unroll;
         }
         self.straight_line(dim, count - done, &cursor.moved(self.strides(dim), done), sums)
     }
 
+    /// The open loop `dim`, which has `count` iterations, and the loops inside it.
+    fn open_loop(&self, dim: usize, count: Bundle<'a>, cursor: &Cursor<'a>, sums: Sums<'a>) -> Sums<'a> {
+        let strides = self.strides(dim);
+        let capacity = self.nest.extents[dim];
+        let unroll = if self.is_innermost(dim) { self.rolled_unroll_factor(cursor.rows.len()) } else { 1 };
+        let add_terms = |cursor: &Cursor<'a>, count: Bundle<'a>, sums: Sums<'a>| {
+            let rounds = count.binary(Kind::DivU, unroll as i64);
+            let sums = self.unrolled_loop(dim, rounds, unroll, cursor, sums);
+            if unroll == 1 {
+                return sums;
+            }
+            self.code.repeat((rounds * unroll as i64, count, 1), &sums, |index, sums| {
+                self.straight_line(dim, 1, &cursor.advanced(strides, index), sums)
+            })
+        };
+        let block_length = blocks::rounds_per_block(capacity, self.nest.extents[dim + 1..].iter().product());
+        let Some(length) = block_length.filter(|_| self.is_long_sum()) else { return add_terms(cursor, count, sums) };
+        // One level of blocks, of about as many terms as there are blocks.
+        let length = length.min(capacity.isqrt().next_power_of_two().max(blocks::BLOCK));
+        self.code.repeat((0, count, length), &sums, |first, sums| {
+            let block = cursor.advanced(strides, first);
+            blocks::add_block(sums, |zeros| add_terms(&block, (count - first).min(length as i64), zeros))
+        })
+    }
+
     /// Whether the loop `dim` and the one inside it are as good as one longer loop.
     fn merges_with_next(&self, dim: usize) -> bool {
         if self.is_innermost(dim) || self.has_taps_in_registers(dim + 1) || self.guard_of(dim + 1).is_some() {
+            return false;
+        }
+        if self.nest.open[dim + 1].is_some() {
             return false;
         }
         self.strides(dim + 1).times(self.nest.extents[dim + 1]) == self.strides(dim)
@@ -155,10 +190,15 @@ impl<'a> ReductionLoops<'a, '_> {
         if !self.is_innermost(dim) {
             return 1;
         }
-        let multiply_adds = rows * self.multiplier.vectors;
-        if count * multiply_adds <= MOST_UNROLLED_MULTIPLY_ADDS {
+        if count * rows * self.multiplier.vectors <= MOST_UNROLLED_MULTIPLY_ADDS {
             return count;
         }
+        self.rolled_unroll_factor(rows)
+    }
+
+    /// As [`ReductionLoops::unroll_factor`], for an innermost loop that is too long to unroll fully.
+    fn rolled_unroll_factor(&self, rows: usize) -> usize {
+        let multiply_adds = rows * self.multiplier.vectors;
         if self.tiling.by_lane {
             // With half the registers a tile is half as large, and takes twice the iterations to outweigh the loop.
             return self.code.lanes * 32usize.div_ceil(self.code.vector_registers);
@@ -168,21 +208,31 @@ impl<'a> ReductionLoops<'a, '_> {
 
     /// A loop of `rounds` rounds, each `unroll` iterations of the loop `dim`. It carries the two pointers of the
     /// cursor, then the position of each stream of prefetches, and then the sums.
-    fn unrolled_loop(&self, dim: usize, rounds: usize, unroll: usize, start: &Cursor<'a>, sums: Sums<'a>) -> Sums<'a> {
+    fn unrolled_loop(
+        &self,
+        dim: usize,
+        rounds: Bundle<'a>,
+        unroll: usize,
+        start: &Cursor<'a>,
+        sums: Sums<'a>,
+    ) -> Sums<'a> {
         let strides = self.strides(dim);
         let streams = if self.is_innermost(dim) { &self.strip.streams[..] } else { &[] };
         let mut initial = vec![start.left, start.right];
+        // The cursor moves along one strip of the panel, and the tile reads all of them.
+        let strips = self.tiling.strips as i64;
         for stream in streams {
-            initial.push(stream.position(start.right - self.strip.block_start));
+            let progress = (self.panel_start - self.strip.block_start).advanced(start.right - self.panel_start, strips);
+            initial.push(stream.position(progress));
         }
         let first_sum = initial.len();
         initial.extend(sums);
 
-        let mut last = self.code.repeat((0, rounds as i64, 1), &initial, |_, carried| {
+        let mut last = self.code.repeat((0, rounds, 1), &initial, |_, carried| {
             let cursor = Cursor { left: carried[0], right: carried[1], rows: start.rows.clone() };
             let mut positions = Vec::new();
             for (stream, &position) in streams.iter().zip(&carried[2..]) {
-                positions.push(stream.advance(position, strides.times(unroll).right));
+                positions.push(stream.advance(position, strides.times(unroll).right * strips));
             }
             let sums = self.straight_line(dim, unroll, &cursor, carried[first_sum..].to_vec());
             let next = cursor.moved(strides, unroll);

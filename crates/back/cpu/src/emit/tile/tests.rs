@@ -5,6 +5,7 @@ use tenrace_prims::{Builder, Prim};
 use tenrace_tensor::{DType, Tensor};
 
 use crate::emit::{self, spec};
+use crate::schedule::step::Step;
 use crate::schedule::{Schedule, Variant};
 
 /// The inner loop with the most multiply-adds in a product with constant weights, and the code of its kernel.
@@ -24,11 +25,12 @@ fn inner_loop(dtype: DType, [rows, depth, columns]: [usize; 3], target: &Target)
         result: sum,
     };
     let product = builder.apply(dot, &factors).unwrap();
-    let schedule = Schedule::new(&builder.finish(&[product]), target, Variant::EXACT).unwrap();
-    let (specs, _) = spec::separate_all(schedule.steps, &schedule.buffers, false);
+    let schedule = Schedule::new(&builder.finish(&[product]), target, Variant::Fastest).unwrap();
+    let kernels = schedule.steps.iter().flat_map(Step::kernels).cloned();
+    let specs = kernels.map(|kernel| spec::separate_checked(kernel, &schedule.buffers, schedule.sizes).0);
     let mut loops = Vec::new();
-    for spec in &specs {
-        let (function, _) = emit::kernel(spec, target);
+    for spec in specs {
+        let (function, _) = emit::kernel(&spec, target);
         let code = compile(function, target, None).unwrap();
         loops.extend(code.inner_loops().into_iter().map(|report| (report, code.disassemble())));
     }

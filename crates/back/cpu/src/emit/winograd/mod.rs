@@ -7,7 +7,7 @@ mod range;
 use tenrace_codegen::{Ty, Width};
 
 use super::bundle::{Bundle, CodeBuilder};
-use super::tasks::{Launch, TaskRange, digits};
+use super::tasks::{Count, Launch, TaskRange, digits};
 use crate::winograd::{OUTPUTS, Patches, TRANSFORM_CYCLES};
 
 /// The bytes of a float.
@@ -27,8 +27,8 @@ struct Patch<'a> {
 
 /// Runs `body` on the patch of each of `tasks`.
 fn for_each_patch<'a>(tasks: TaskRange<'a>, patches: &Patches, channels: usize, body: impl Fn(Patch<'a>)) -> Launch {
-    let code = tasks.begin.code;
-    tasks.for_each(|number| {
+    let code = tasks.code;
+    tasks.for_each(&[Count::fixed(patches.count())], |number, _| {
         let [image, down, across] = all_digits(number, patches.grid());
         let [block, place_in_block] = all_digits(number, [patches.blocks(), patches.per_block]);
         let block_bytes = FLOAT * patches.block_stride(channels) as i64;
@@ -41,7 +41,7 @@ fn for_each_patch<'a>(tasks: TaskRange<'a>, patches: &Patches, channels: usize, 
 
 /// As [`digits`], with a zero for each digit that is always zero.
 fn all_digits<const N: usize>(number: Bundle, counts: [usize; N]) -> [Bundle; N] {
-    let digits = digits(number, &counts, None);
+    let digits = digits(number, &counts.map(Count::fixed));
     std::array::from_fn(|place| digits[place].unwrap_or_else(|| number.code.size(0)))
 }
 

@@ -3,7 +3,7 @@
 
 use super::{FLOAT, Patch, for_each_patch, for_each_vector, load_floats, retry_if};
 use crate::emit::bundle::Bundle;
-use crate::emit::evaluate::{Context, Evaluator, Iteration};
+use crate::emit::evaluate::{Context, Evaluator};
 use crate::emit::tasks::{Launch, TaskRange};
 use crate::schedule::transforms::OutputTransform;
 use crate::winograd::{A, B, INPUTS, OUTPUTS};
@@ -34,7 +34,8 @@ fn emit_channels<'a>(
         std::array::from_fn(|column| transform_axis(std::array::from_fn(|row| load(row, column))));
 
     let store = |row: usize, column: usize, output: Bundle<'a>| {
-        let iteration = Iteration::first(epilogue)
+        let iteration = context
+            .first_iteration(epilogue)
             .with(0, Some(patch.image), 0)
             .with(1, Some(patch.row), row as i64)
             .with(2, Some(patch.column), column as i64)

@@ -57,7 +57,7 @@ impl Joiner<'_> {
             if let Some(pipeline) = self.longest_pipeline(&steps[first..]) {
                 for line_buffer in &pipeline.line_buffers {
                     let bytes = line_buffer.bytes_per_thread * self.threads;
-                    self.buffers[line_buffer.buffer].storage = Storage::LineBuffers(bytes);
+                    self.buffers[line_buffer.buffer].storage = Storage::PerThread(bytes);
                 }
                 let later_stages: Vec<_> = steps.drain(first + 1..first + pipeline.stages.len()).collect();
                 steps[first].fused.extend(later_stages.into_iter().flat_map(|step| step.fused));

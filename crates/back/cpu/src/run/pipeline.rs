@@ -6,15 +6,16 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::{Call, Plan};
+use super::LoadedPlan;
+use crate::plan::Call;
 use crate::schedule::step::{Command, LineBuffer, Pipeline};
 
 /// # Safety
-/// `pipeline` must be a step of `plan`. `buffers` and `operands` must be the addresses of the plan's buffers and
+/// `pipeline` must be a step of `loaded`. `buffers` and `operands` must be the addresses of the plan's buffers and
 /// operands in a call that does nothing else until this returns.
-pub unsafe fn run(plan: &Plan, pipeline: &Pipeline<Call>, buffers: &[usize], operands: &[usize]) {
-    plan.processor.pool.run(pipeline.chunks.len(), &|thread, chunks: Range<usize>| {
-        let worker = Worker { plan, pipeline, buffers, operands, thread };
+pub unsafe fn run(loaded: &LoadedPlan, pipeline: &Pipeline<Call>, buffers: &[usize], operands: &[usize]) {
+    loaded.processor.pool.run(pipeline.chunks.len(), &|thread, chunks: Range<usize>| {
+        let worker = Worker { loaded, pipeline, buffers, operands, thread };
         for command in pipeline.chunks[chunks].iter().flatten() {
             match command {
                 Command::Slide { line_buffer, kept } => worker.slide(pipeline.line_buffers[*line_buffer], kept.clone()),
@@ -28,7 +29,7 @@ pub unsafe fn run(plan: &Plan, pipeline: &Pipeline<Call>, buffers: &[usize], ope
 
 /// One thread in a call of [`run`].
 struct Worker<'a> {
-    plan: &'a Plan,
+    loaded: &'a LoadedPlan,
     pipeline: &'a Pipeline<Call>,
     buffers: &'a [usize],
     operands: &'a [usize],
@@ -56,13 +57,13 @@ impl Worker<'_> {
         let sides = [(self.pipeline.input_of(stage), input_origin), (self.pipeline.output_of(stage), output_origin)];
         for (line_buffer, origin) in sides {
             let Some(line_buffer) = line_buffer else { continue };
-            for (address, operand) in table.iter_mut().zip(&self.plan.operands[call.operands.clone()]) {
+            for (address, operand) in table.iter_mut().zip(self.loaded.plan.operands_of(call)) {
                 if operand.buffer == line_buffer.buffer {
                     *address = address.wrapping_add(self.own_offset(line_buffer)).wrapping_sub(origin);
                 }
             }
         }
         // SAFETY: as for any call of a kernel; and the line buffers hold all that these tasks touch of their tensors.
-        unsafe { call.kernel.call_tasks(tasks, &table, self.plan.processor.emulator) };
+        unsafe { self.loaded.kernel(call).call_tasks(tasks, &table, self.thread, self.loaded.processor.emulator) };
     }
 }

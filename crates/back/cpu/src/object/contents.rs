@@ -1,6 +1,6 @@
-//! The bytes of an image as they gather. Each kernel and each weight is added once, however many steps use it.
+//! The bytes of an object as they gather. Each kernel and each weight is added once, however many steps use it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use tenrace_codegen::{Function, Target};
@@ -9,14 +9,12 @@ use tenrace_tensor::{Result, Tensor};
 
 use super::format::{BasedAddress, base, weights};
 use super::packer::Packer;
-use crate::buffer::BufferId;
 use crate::emit::spec::Spec;
 use crate::emit::{self, Launch, codegen_error};
-use crate::schedule::Schedule;
+use crate::plan::{Weights, WeightsId};
 use crate::schedule::arena::ALIGNMENT;
-use crate::schedule::packing::Packing;
 
-/// A kernel in the image's code.
+/// A kernel in the object's code.
 #[derive(Clone, Copy)]
 pub struct PlacedKernel {
     pub address: BasedAddress,
@@ -31,30 +29,19 @@ pub struct Contents<'a> {
     kernels: HashMap<Spec, PlacedKernel>,
     routines: HashMap<&'static str, BasedAddress>,
     /// The tensor keeps the address in its key from being reused.
-    constants: HashMap<ConstantKey, (BasedAddress, Tensor)>,
-}
-
-/// A constant, known by where its bytes are, and how it is packed if it is.
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct ConstantKey {
-    address: usize,
-    bytes: usize,
-    packing: Option<Packing>,
-}
-
-impl ConstantKey {
-    fn new(tensor: &Tensor, packing: Option<Packing>) -> ConstantKey {
-        ConstantKey { address: tensor.bytes().as_ptr().addr(), bytes: tensor.bytes().len(), packing }
-    }
+    constants: HashMap<WeightsId, (BasedAddress, Tensor)>,
+    packer: Packer,
 }
 
 impl<'a> Contents<'a> {
     pub fn new(target: &'a Target) -> Contents<'a> {
+        let pool = Arc::new(Pool::new(std::thread::available_parallelism().map_or(1, usize::from)));
         Contents {
             target,
             code: Vec::new(),
             weights: vec![0; weights::HEADER_BYTES],
-            pool: Arc::new(Pool::new(std::thread::available_parallelism().map_or(1, usize::from))),
+            packer: Packer::new(&pool),
+            pool,
             kernels: HashMap::new(),
             routines: HashMap::new(),
             constants: HashMap::new(),
@@ -77,9 +64,7 @@ impl<'a> Contents<'a> {
 
     /// The kernel for each of `specs`. New ones are compiled on all threads.
     pub fn kernels(&mut self, specs: &[Spec]) -> Result<Vec<PlacedKernel>> {
-        let mut seen = HashSet::new();
-        let new: Vec<&Spec> =
-            specs.iter().filter(|&spec| !self.kernels.contains_key(spec) && seen.insert(spec)).collect();
+        let new: Vec<&Spec> = specs.iter().filter(|&spec| !self.kernels.contains_key(spec)).collect();
         let target = self.target;
         let compiled = self.pool.map(&new, |spec| {
             let (function, launch) = emit::kernel(spec, target);
@@ -93,32 +78,24 @@ impl<'a> Contents<'a> {
         Ok(specs.iter().map(|spec| self.kernels[spec]).collect())
     }
 
-    /// A constant as it is.
-    pub fn constant(&mut self, tensor: &Tensor) -> BasedAddress {
-        let (address, _) = self.constants.entry(ConstantKey::new(tensor, None)).or_insert_with(|| {
-            let alignment = tensor.bytes().len().next_power_of_two().min(ALIGNMENT);
-            let offset = append(&mut self.weights, tensor.bytes(), alignment);
-            (BasedAddress::new(base::WEIGHTS, offset), tensor.clone())
-        });
-        *address
-    }
-
-    /// The address of each of the schedule's packed weights.
-    pub fn packed(&mut self, schedule: &Schedule) -> Result<HashMap<BufferId, BasedAddress>> {
-        let mut packer = Packer::new(&self.pool);
-        let mut addresses = HashMap::new();
-        for (buffer, packing) in &schedule.packed {
-            let (source, packing) = packing.detached(&schedule.buffers);
-            let key = ConstantKey::new(source, Some(packing.clone()));
-            if !self.constants.contains_key(&key) {
+    /// Where `weights` lie, which are packed and added if they are new.
+    pub fn place(&mut self, weights: &Weights) -> Result<BasedAddress> {
+        if let Some((address, _)) = self.constants.get(&weights.id()) {
+            return Ok(*address);
+        }
+        let source = weights.source.bytes();
+        let offset = match &weights.packing {
+            None => append(&mut self.weights, source, source.len().next_power_of_two().min(ALIGNMENT)),
+            Some(packing) => {
                 let offset = append(&mut self.weights, &[], ALIGNMENT);
                 self.weights.resize(offset + packing.bytes(), 0);
-                packer.pack(&packing, source.bytes(), &mut self.weights[offset..])?;
-                self.constants.insert(key.clone(), (BasedAddress::new(base::WEIGHTS, offset), source.clone()));
+                self.packer.pack(packing, source, &mut self.weights[offset..])?;
+                offset
             }
-            addresses.insert(*buffer, self.constants[&key].0);
-        }
-        Ok(addresses)
+        };
+        let address = BasedAddress::new(base::WEIGHTS, offset);
+        self.constants.insert(weights.id(), (address, weights.source.clone()));
+        Ok(address)
     }
 
     /// Adds a table of the target's words, and gives its offset.

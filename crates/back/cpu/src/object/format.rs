@@ -1,4 +1,4 @@
-//! The tables that an image's routines walk. Every field is a word of the target's pointer size.
+//! The tables that an object's routines walk. Every field is a word of the target's pointer size.
 
 /// The most threads that work on one call, the caller's included.
 pub const MOST_THREADS: usize = 16;

@@ -1,7 +1,7 @@
 //! A whole program as code and weights that need nothing of tenrace to run.
 //!
-//! The kernels are those of a plan. What a plan does in Rust, a few fixed `routines` do by walking tables among the
-//! weights, so an image's code grows only with its count of different kernels.
+//! It is a plan, written out. What `run` does in Rust, a few fixed `routines` do by walking tables among the
+//! weights, so an object's code grows only with its count of different kernels.
 
 mod contents;
 mod format;
@@ -18,20 +18,21 @@ use tenrace_tensor::{Error, ErrorKind, Result, ensure};
 use self::contents::Contents;
 use self::format::{BasedAddress, MOST_THREADS, Record, base, scratch};
 use self::script::Script;
+use crate::plan::Plan;
 use crate::schedule::{Schedule, Variant};
 
 /// A program compiled ahead of time. It has no relocations, and calls nothing outside itself.
 ///
 /// At the start of `code` is `size_t run(void *const *table)`. The table holds the addresses of the code, the weights,
-/// the scratch, a team or null, a byte that cancels the call when it is set or null, each input, and each output. The
-/// first four are aligned to 64, and no output overlaps anything else. `run` returns 0, 1 if it was cancelled, or 2
+/// the scratch, a team or null, a byte that cancels the call when it is set or null, each input, and each output. An
+/// open program has one more input, the sizes, which must be in its domain. The first four are aligned to 64, and no output overlaps anything else. `run` returns 0, 1 if it was cancelled, or 2
 /// plus the index in `checks` of one that failed.
 ///
 /// A team starts as zeros. A lent thread calls `help(team)`, works on the calls that name that team, spins between
 /// them, and returns after `dismiss(team)`. A call needs no helper to finish, and works alone while another has the
 /// team.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Image {
+pub struct Sections {
     pub code: Vec<u8>,
     pub weights: Vec<u8>,
     /// The memory that one call needs. What it holds at the start does not matter.
@@ -45,12 +46,12 @@ pub struct Image {
     pub dismiss_offset: usize,
 }
 
-impl Image {
+impl Sections {
     /// The most threads that work on a call, its own included. For any further one, `help` returns at once.
     pub const MOST_THREADS: usize = MOST_THREADS;
 
     /// Compiles `program` for `target`, which need not run here.
-    pub fn build(program: &Program, target: &Target) -> Result<Image> {
+    pub fn build(program: &Program, target: &Target) -> Result<Sections> {
         let graph = program.graph();
         let body = program.body();
         let mut types = graph.arguments(body).iter().chain(graph.yielded(body)).map(|&value| program.dtype(value));
@@ -62,7 +63,7 @@ impl Image {
         contents.routine("run", routines::run)?;
         let help_offset = contents.routine("help", team::help)?.offset as usize;
         let dismiss_offset = contents.routine("dismiss", team::dismiss)?.offset as usize;
-        let mut script = Script::new(contents, graph.arguments(body).len());
+        let mut script = Script::new(contents);
         add_program(&mut script, program)?;
 
         let Script { mut contents, records, checks, scratch_bytes, .. } = script;
@@ -71,7 +72,7 @@ impl Image {
         let word = target.pointer_bytes();
         weights[..word].copy_from_slice(&(first_record as u64).to_le_bytes()[..word]);
         check_size(scratch_bytes.max(weights.len()), target)?;
-        Ok(Image { code, weights, scratch_bytes, team_bytes: team::BYTES, checks, help_offset, dismiss_offset })
+        Ok(Sections { code, weights, scratch_bytes, team_bytes: team::BYTES, checks, help_offset, dismiss_offset })
     }
 }
 
@@ -86,19 +87,17 @@ fn check_size(bytes: usize, target: &Target) -> Result<()> {
 /// helpers.
 fn add_program(script: &mut Script, program: &Program) -> Result<()> {
     let target = script.contents.target;
-    let schedule = Schedule::new(program, target, Variant::EXACT)?;
+    let schedule = Schedule::new(program, target, Variant::Fastest)?;
     for (_, buffer) in schedule.buffers.iter() {
         check_size(buffer.bytes, target)?;
     }
     let to_jump_table = script.forward_jump();
     let mut retry = None;
     if schedule.may_retry() {
-        let mut plain = Schedule::new(program, target, Variant::RETRY)?;
-        plain.join_pipelines(target, MOST_THREADS);
-        let packed = script.contents.packed(&plain)?;
-        retry = Some(script.add(plain, &packed, MOST_THREADS, None)?);
+        let plain = Schedule::new(program, target, Variant::Retry)?;
+        retry = Some(script.add(&Plan::new(program, plain, target, MOST_THREADS)?, None)?);
     }
-    let starts = add_for_each_team(script, &schedule, retry)?;
+    let starts = add_for_each_team(script, program, &schedule, retry)?;
     script.patch_to_next(to_jump_table);
     script.push(Record::Skip { count: BasedAddress::new(base::SCRATCH, scratch::HELPERS), most: starts.len() - 1 });
     for to in starts {
@@ -111,21 +110,20 @@ fn add_program(script: &mut Script, program: &Program) -> Result<()> {
 ///
 /// Which chains gain from a pipeline, and how they are cut up, depends on the count of threads. So there are records
 /// for each power of two, all over the same kernels and weights.
-fn add_for_each_team(script: &mut Script, schedule: &Schedule, retry: Option<usize>) -> Result<Vec<usize>> {
-    let packed = script.contents.packed(schedule)?;
+fn add_for_each_team(
+    script: &mut Script,
+    program: &Program,
+    schedule: &Schedule,
+    retry: Option<usize>,
+) -> Result<Vec<usize>> {
     let mut starts = Vec::new();
-    let mut start_without_pipelines = None;
+    let mut start_for_any_team = None;
     for threads in (0..=MOST_THREADS.ilog2()).map(|power| 1 << power) {
-        let mut joined = schedule.clone();
-        joined.join_pipelines(script.contents.target, threads);
-        let start = if joined.has_pipelines() {
-            script.add(joined, &packed, threads, retry)?
-        } else if let Some(start) = start_without_pipelines {
-            start
-        } else {
-            let start = script.add(joined, &packed, 0, retry)?;
-            start_without_pipelines = Some(start);
-            start
+        let plan = Plan::new(program, schedule.clone(), script.contents.target, threads)?;
+        let start = match start_for_any_team {
+            _ if plan.has_buffers_per_thread() => script.add(&plan, retry)?,
+            Some(start) => start,
+            None => *start_for_any_team.insert(script.add(&plan, retry)?),
         };
         starts.resize(threads, start);
     }

@@ -1,4 +1,4 @@
-//! Shorthand for the scalar code of an image's routines.
+//! Shorthand for the scalar code of an object's routines.
 
 use tenrace_codegen::{Ty, Width};
 

@@ -1,7 +1,7 @@
-//! How lent threads share an image's tasks: the protocol of `tenrace_pool`, as generated code.
+//! How lent threads share an object's tasks: the protocol of `tenrace_pool`, as generated code.
 //!
 //! The caller writes a job and opens the gate. Each thread starts on its own share and then takes what is left of the
-//! others'. The caller works too, closes the gate, and waits only for the helpers that are inside it. An image makes no
+//! others'. The caller works too, closes the gate, and waits only for the helpers that are inside it. An object makes no
 //! system call, so a helper spins between jobs until it is dismissed.
 
 use tenrace_codegen::{Function, Kind, Target, Ty, Width};

@@ -41,7 +41,7 @@ impl Packer {
             let buffers = [source.as_ptr().expose_provenance(), packed.as_mut_ptr().expose_provenance()];
             let table: Vec<usize> = operands.iter().map(|operand| operand.address(&buffers)).collect();
             // SAFETY: the copy was checked against the sizes of both slices, and was compiled for this host.
-            unsafe { self.kernels[&spec].call(&table, &self.processor, Direction::Forwards) };
+            unsafe { self.kernels[&spec].call(&table, &[], &self.processor, Direction::Forwards) };
         }
         Ok(())
     }
@@ -84,8 +84,9 @@ mod tests {
             Prim::Conv { strides, dilations, input_dilations, low, high, groups: 1, accumulator: F32, result: F32 };
         let y = builder.apply(conv, &[x, filter]).unwrap();
         let (program, pool) = (builder.finish(&[y]), Arc::new(Pool::new(1)));
-        for (target, winograd) in Isa::ALL.map(Target::new).iter().zip([true, false].into_iter().cycle()) {
-            let schedule = Schedule::new(&program, target, Variant { winograd, dynamic: false }).unwrap();
+        let variants = [Variant::Fastest, Variant::Retry];
+        for (target, variant) in Isa::ALL.map(Target::new).iter().zip(variants.into_iter().cycle()) {
+            let schedule = Schedule::new(&program, target, variant).unwrap();
             let (source, packing) = schedule.packed[0].1.detached(&schedule.buffers);
             let [native, interpreted] = [Target::all_on_host().pop(), None].map(|host| {
                 let mut packed = vec![0; packing.bytes()];

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::Call;
+use super::LoadedPlan;
 use crate::arithmetic::full_name;
+use crate::plan::Call;
 use crate::schedule::step::{Action, Step};
 
 /// What one step took in a call, over all the rounds of any loops around it.
@@ -23,8 +24,8 @@ pub struct StepTime {
 pub(super) struct Profile(Vec<(usize, StepTime)>);
 
 impl Profile {
-    pub fn record(&mut self, step: &Step<Call>, seconds: f64) {
-        let Some(name) = name(step) else { return };
+    pub fn record(&mut self, loaded: &LoadedPlan, step: &Step<Call>, sizes: &[usize], seconds: f64) {
+        let Some(name) = name(loaded, step) else { return };
         let key = std::ptr::from_ref(step).addr();
         let place = self.0.iter().rposition(|(other, _)| *other == key).unwrap_or(self.0.len());
         if place == self.0.len() {
@@ -33,9 +34,9 @@ impl Profile {
         }
         let (_, time) = &mut self.0[place];
         time.seconds += seconds;
-        for call in step.kernels() {
-            time.flops += call.kernel.flops;
-            time.bytes += call.kernel.traffic;
+        for kernel in step.kernels().iter().map(|call| loaded.kernel(call)) {
+            time.flops += (kernel.flops as f64 * kernel.fill(sizes)) as u64;
+            time.bytes += (kernel.traffic as f64 * kernel.fill(sizes)) as u64;
         }
     }
 
@@ -49,10 +50,13 @@ impl Profile {
 }
 
 /// `None` for a loop or a branch, whose time is that of the steps in it.
-fn name(step: &Step<Call>) -> Option<String> {
+fn name(loaded: &LoadedPlan, step: &Step<Call>) -> Option<String> {
+    let mut names: Vec<&str> = step.kernels().iter().map(|call| loaded.kernel(call).name.as_str()).collect();
     match &step.action {
-        Action::Run(_) | Action::Pipeline(_) => {
-            let names: Vec<&str> = step.kernels().iter().map(|call| call.kernel.name.as_str()).collect();
+        Action::Run(_) | Action::Pipeline(_) => Some(names.join(" | ")),
+        Action::TopK(top_k) => {
+            let own = format!("top-{} {}/{}", top_k.k, top_k.rows, top_k.columns);
+            names.push(&own);
             Some(names.join(" | "))
         }
         Action::Copy { .. } => Some("copy".to_owned()),

@@ -1,6 +1,6 @@
-//! Writes a schedule's steps as a *script*: the list of records that the routine `run` interprets.
+//! Writes a plan's steps as a *script*: the list of records that the routine `run` interprets.
 //!
-//! An image has no relocations, so no address is known until a call gives the starts of the code, the weights, the
+//! An object has no relocations, so no address is known until a call gives the starts of the code, the weights, the
 //! scratch, the inputs and the outputs. A script therefore opens with a `Resolve`, which turns a list of (base, offset)
 //! pairs into real addresses in the scratch. Those words are *slots*. A kernel and its operands have slots in a row,
 //! which is just the table that the kernel takes. Control flow becomes jumps between records:
@@ -19,18 +19,16 @@
 //!
 //! The scratch of a call is a header, the arena, an operand table for each thread of a pipeline, and the slots.
 
-use std::collections::HashMap;
-
 use tenrace_tensor::{Error, ErrorKind, Result};
 
 use super::contents::{Contents, PlacedKernel};
 use super::format::{BasedAddress, MOST_THREADS, Record, base, commands, scratch, status, weights};
 use super::routines;
 use crate::arithmetic::{full_name, is_native};
-use crate::buffer::{BufferId, Buffers, RETRY_FLAG_BYTES, Storage, TensorBuffer};
-use crate::emit::spec::{self, Operand, SpecCall};
-use crate::schedule::Schedule;
-use crate::schedule::arena::{self, ALIGNMENT};
+use crate::buffer::{BufferId, RETRY_FLAG_BYTES};
+use crate::emit::spec::Operand;
+use crate::plan::{Call, Place, Plan};
+use crate::schedule::arena::ALIGNMENT;
 use crate::schedule::step::{Action, Command, LineBuffer, Pipeline, Step};
 
 /// The routine that copies takes a source and a destination.
@@ -38,20 +36,18 @@ const COPY_OPERANDS: usize = 2;
 /// Threads count the tasks that they claim in four bytes.
 const MOST_SHARED_TASKS: usize = i32::MAX as usize;
 
-/// What all of an image's schedules add to.
+/// What all of an object's plans add to.
 pub struct Script<'a> {
     pub contents: Contents<'a>,
     pub records: Vec<Record>,
     /// The message of each check.
     pub checks: Vec<String>,
     pub scratch_bytes: usize,
-    /// How many inputs the program has.
-    inputs: usize,
 }
 
 impl<'a> Script<'a> {
-    pub fn new(contents: Contents<'a>, inputs: usize) -> Script<'a> {
-        Script { contents, records: Vec::new(), checks: Vec::new(), scratch_bytes: 0, inputs }
+    pub fn new(contents: Contents<'a>) -> Script<'a> {
+        Script { contents, records: Vec::new(), checks: Vec::new(), scratch_bytes: 0 }
     }
 
     /// Adds a record, and gives its number.
@@ -73,23 +69,15 @@ impl<'a> Script<'a> {
         }
     }
 
-    /// Adds a whole call, whose pipelines have line buffers for `threads`, and gives the number of its first record.
-    /// `retry` is the record to go to if the retry flag is set.
-    pub fn add(
-        &mut self,
-        schedule: Schedule,
-        packed: &HashMap<BufferId, BasedAddress>,
-        threads: usize,
-        retry: Option<usize>,
-    ) -> Result<usize> {
-        let Schedule { buffers, steps, results, .. } = schedule;
-        let arena = arena::place(&steps, &buffers)?;
-        let (specs, steps) = spec::separate_all(steps, &buffers, false);
-        let kernels = self.contents.kernels(&specs)?;
+    /// Adds a whole call of `plan`, and gives the number of its first record. `retry` is the record to go to if the retry
+    /// flag is set.
+    pub fn add(&mut self, plan: &Plan, retry: Option<usize>) -> Result<usize> {
+        let kernels = self.contents.kernels(&plan.kernels)?;
+        let threads = if plan.has_buffers_per_thread() { plan.threads } else { 0 };
 
         let word = self.contents.target.pointer_bytes();
-        let most_operands = specs.iter().map(|spec| spec.written.len()).fold(COPY_OPERANDS, usize::max);
-        let operand_tables = scratch::ARENA + arena.bytes;
+        let most_operands = plan.kernels.iter().map(|spec| spec.written.len()).fold(COPY_OPERANDS, usize::max);
+        let operand_tables = scratch::ARENA + plan.arena_bytes;
         let operand_table_bytes = (most_operands * word).next_multiple_of(ALIGNMENT);
         let first_slot = operand_tables + threads * operand_table_bytes;
 
@@ -97,18 +85,15 @@ impl<'a> Script<'a> {
         let start = self.forward_jump();
         let mut writer = Writer {
             script: self,
-            buffers: &buffers,
-            arena_offsets: arena.offsets,
+            plan,
             kernels,
-            packed,
-            threads,
             operand_tables,
             operand_table_bytes,
             first_slot,
             slots: Vec::new(),
             retry,
         };
-        writer.whole_call(&steps, &results)?;
+        writer.whole_call()?;
         let slots = writer.slots;
         let list = self.contents.table(slots.iter().flat_map(|address| address.words()));
         self.records[start] = Record::Resolve { list, count: slots.len(), slot: first_slot };
@@ -127,16 +112,12 @@ impl<'a> Script<'a> {
     }
 }
 
-/// One schedule as it is written.
+/// One plan as it is written.
 struct Writer<'a, 'b> {
     script: &'a mut Script<'b>,
-    buffers: &'a Buffers,
-    arena_offsets: Vec<usize>,
-    /// One for each spec.
+    plan: &'a Plan,
+    /// One for each of the plan's.
     kernels: Vec<PlacedKernel>,
-    packed: &'a HashMap<BufferId, BasedAddress>,
-    /// The threads that have line buffers.
-    threads: usize,
     /// Where in the scratch the threads of a pipeline put their shifted operands, and the bytes that each has for them.
     operand_tables: usize,
     operand_table_bytes: usize,
@@ -153,20 +134,20 @@ fn retry_flag() -> BasedAddress {
 /// Addresses and slots.
 impl Writer<'_, '_> {
     fn output(&self, index: usize) -> BasedAddress {
-        BasedAddress::new(base::INPUTS + self.script.inputs + index, 0)
+        let inputs = self.plan.inputs.len() + usize::from(self.plan.open.is_some());
+        BasedAddress::new(base::INPUTS + inputs + index, 0)
     }
 
     fn address(&mut self, buffer: BufferId) -> Result<BasedAddress> {
-        Ok(match &self.buffers[buffer].storage {
-            Storage::Input(index) => BasedAddress::new(base::INPUTS + index, 0),
-            Storage::Output(index) => self.output(*index),
-            Storage::Constant(tensor) if tensor.dtype().is_plain() => self.script.contents.constant(tensor),
-            Storage::Packed => self.packed[&buffer],
-            Storage::Scratch | Storage::LineBuffers(_) => {
-                BasedAddress::new(base::SCRATCH, scratch::ARENA + self.arena_offsets[buffer.0])
+        Ok(match self.plan.buffer(buffer).place {
+            Place::Input(index) => BasedAddress::new(base::INPUTS + index, 0),
+            Place::Output(index) => self.output(index),
+            Place::Weights(number) if self.plan.weights[number].source.dtype().is_plain() => {
+                self.script.contents.place(&self.plan.weights[number])?
             }
-            Storage::RetryFlag => retry_flag(),
-            Storage::Constant(_) | Storage::Object | Storage::Encoded(..) => {
+            Place::Scratch(offset) => BasedAddress::new(base::SCRATCH, scratch::ARENA + offset),
+            Place::RetryFlag => retry_flag(),
+            Place::Weights(_) | Place::Object => {
                 return Err(Error::new(ErrorKind::Unsupported, "strings and handles cannot be compiled ahead of time"));
             }
         })
@@ -180,12 +161,12 @@ impl Writer<'_, '_> {
         slot
     }
 
-    fn kernel_slots(&mut self, call: &SpecCall) -> Result<usize> {
+    fn kernel_slots(&mut self, call: &Call) -> Result<usize> {
         let mut operands = Vec::new();
-        for operand in &call.operands {
+        for operand in self.plan.operands_of(call) {
             operands.push(self.address(operand.buffer)?.plus(operand.offset));
         }
-        Ok(self.add_slots(self.kernels[call.spec].address, &operands))
+        Ok(self.add_slots(self.kernels[call.kernel].address, &operands))
     }
 
     fn copy_slots(&mut self, from: BasedAddress, to: BasedAddress) -> Result<usize> {
@@ -196,14 +177,15 @@ impl Writer<'_, '_> {
 
 /// Records.
 impl Writer<'_, '_> {
-    fn whole_call(&mut self, steps: &[Step<SpecCall>], results: &[TensorBuffer]) -> Result<()> {
+    fn whole_call(&mut self) -> Result<()> {
+        let Plan { steps, results, .. } = self.plan;
         if self.retry.is_some() {
             self.copy(BasedAddress::new(base::WEIGHTS, weights::ZERO), retry_flag(), RETRY_FLAG_BYTES)?;
         }
         self.block(steps)?;
         for (index, result) in results.iter().enumerate() {
-            let buffer = &self.buffers[result.buffer];
-            if !matches!(buffer.storage, Storage::Output(own) if own == index) {
+            let buffer = self.plan.buffer(result.buffer);
+            if buffer.place != Place::Output(index) {
                 let from = self.address(result.buffer)?;
                 self.copy(from, self.output(index), buffer.bytes)?;
             }
@@ -238,27 +220,30 @@ impl Writer<'_, '_> {
         self.script.push(Record::Jump { to: retry });
     }
 
-    fn block(&mut self, steps: &[Step<SpecCall>]) -> Result<()> {
+    fn block(&mut self, steps: &[Step<Call>]) -> Result<()> {
         for step in steps {
             self.step(step)?;
         }
         Ok(())
     }
 
-    fn step(&mut self, step: &Step<SpecCall>) -> Result<()> {
+    fn step(&mut self, step: &Step<Call>) -> Result<()> {
         match &step.action {
             Action::Run(call) => {
                 let slot = self.kernel_slots(call)?;
-                let launch = self.kernels[call.spec].launch;
-                let threads = if launch.is_shared() { MOST_THREADS } else { 1 };
+                let launch = self.kernels[call.kernel].launch;
+                let has_own_buffers = self.plan.kernels[call.kernel].has_buffers_per_thread();
+                let most_threads = if has_own_buffers { self.plan.threads } else { MOST_THREADS };
+                let threads = if launch.is_shared(1.0) { most_threads } else { 1 };
                 self.call(slot, launch.tasks, threads, launch.alternates);
             }
             Action::Pipeline(pipeline) => self.pipeline(pipeline)?,
             Action::Copy { from, to } => {
                 let source = self.address(*from)?;
                 let destination = self.address(*to)?;
-                self.copy(source, destination, self.buffers[*to].bytes)?;
+                self.copy(source, destination, self.plan.buffer(*to).bytes)?;
             }
+            Action::TopK(_) => return Err(Error::unsupported("top-k cannot be compiled ahead of time")),
             Action::Interpret { prim, operands, result } => {
                 let mut types = operands.iter().chain([result]).map(|tensor| tensor.dtype);
                 let dtype = types.find(|&dtype| !is_native(dtype)).unwrap_or(result.dtype);
@@ -272,7 +257,7 @@ impl Writer<'_, '_> {
             Action::Check { message, ok, .. } => {
                 let number = self.script.check_number(message);
                 let bytes = self.address(ok.buffer)?;
-                let count = self.buffers[ok.buffer].bytes;
+                let count = self.plan.buffer(ok.buffer).bytes;
                 let if_passed = self.script.push(Record::JumpIfAll { bytes, count, to: usize::MAX });
                 self.exit(status::FIRST_CHECK + number);
                 self.script.patch_to_next(if_passed);
@@ -308,7 +293,7 @@ impl Writer<'_, '_> {
 
 /// Pipelines, as the tables that [`commands`] describes.
 impl Writer<'_, '_> {
-    fn pipeline(&mut self, pipeline: &Pipeline<SpecCall>) -> Result<()> {
+    fn pipeline(&mut self, pipeline: &Pipeline<Call>) -> Result<()> {
         let mut stage_tables = Vec::new();
         for stage in 0..pipeline.stages.len() {
             stage_tables.push(self.stage_table(pipeline, stage)?);
@@ -344,14 +329,14 @@ impl Writer<'_, '_> {
             BasedAddress::new(base::WEIGHTS, list),
         ];
         let slot = self.add_slots(routine, &operands);
-        self.call(slot, pipeline.chunks.len(), self.threads, false);
+        self.call(slot, pipeline.chunks.len(), self.plan.threads, false);
         Ok(())
     }
 
-    fn stage_table(&mut self, pipeline: &Pipeline<SpecCall>, stage: usize) -> Result<usize> {
+    fn stage_table(&mut self, pipeline: &Pipeline<Call>, stage: usize) -> Result<usize> {
         let call = &pipeline.stages[stage];
         let mut words = vec![self.kernel_slots(call)? as i64, call.operands.len() as i64];
-        for &Operand { buffer, .. } in &call.operands {
+        for &Operand { buffer, .. } in self.plan.operands_of(call) {
             words.extend(match (pipeline.input_of(stage), pipeline.output_of(stage)) {
                 (Some(input), _) if input.buffer == buffer => [input.bytes_per_thread as i64, commands::INPUT_ORIGIN],
                 (_, Some(output)) if output.buffer == buffer => {

@@ -1,10 +1,10 @@
-//! The code of an image that is the same for every model. It walks the tables that `format` describes.
+//! The code of an object that is the same for every model. It walks the tables that `format` describes.
 
 use tenrace_codegen::{Function, Kind, Target, Ty, Width};
 
 use super::format::{RECORD_WORDS, base, commands, opcode, scratch, status};
 use super::team::{Job, Team};
-use crate::emit::{Bundle, CodeBuilder};
+use crate::emit::{self, Bundle, CodeBuilder};
 
 /// The status of a call that has not ended.
 const RUNNING: i64 = -1;
@@ -129,23 +129,9 @@ fn dispatch<'a>(opcode: Bundle<'a>, arms: &[(i64, &dyn Fn() -> State<'a>)]) -> S
 /// The routine whose tasks are the bytes to copy from its first operand to its second, which may overlap from below.
 pub fn copy(target: &Target) -> Function {
     let code = CodeBuilder::new("copy", target, &[Ty::Ptr; 3]);
-    let [operands, mut done, end] = code.params();
+    let [operands, start, end] = code.params();
     let [from, to] = operands.words();
-    // Four vectors at a time, then one, then single lanes, and at last single bytes.
-    for (vectors, lanes) in [(4, target.lanes), (1, target.lanes), (1, 1)] {
-        let vector_bytes = size_of::<i32>() * lanes;
-        let round_bytes = vectors * vector_bytes;
-        let stop = done + ((end - done) & -(round_bytes as i64));
-        code.for_range((done, stop, round_bytes), |offset| {
-            let address = |start, vector: usize| (offset + start).plus((vector * vector_bytes) as i64);
-            let loaded: Vec<Bundle> = (0..vectors).map(|vector| address(from, vector).load(Ty::I32x, lanes)).collect();
-            for (vector, value) in loaded.into_iter().enumerate() {
-                address(to, vector).store(value, lanes);
-            }
-        });
-        done = stop;
-    }
-    code.for_range((done, end, 1), |offset| (to + offset).write((from + offset).read(Width::B8), Width::B8));
+    emit::copy::bytes(from, to, start, end);
     code.finish()
 }
 

@@ -11,8 +11,9 @@ use tenrace_prims::{Interrupt, Prim};
 use tenrace_tensor::{Buffer, Error, Result, Tensor, ensure};
 
 use super::profile::Profile;
-use super::{Call, Place, Plan, pipeline};
+use super::{LoadedPlan, pipeline, top_k};
 use crate::buffer::{BufferId, TensorBuffer};
+use crate::plan::{Call, Place};
 use crate::schedule::step::{Action, Step};
 
 /// Operations and bytes of a kernel beside which a look at the interrupt costs nothing.
@@ -20,8 +21,10 @@ const HEAVY: u64 = 1 << 20;
 
 /// One call in progress.
 pub(super) struct Frame<'a> {
-    pub plan: &'a Plan,
+    pub loaded: &'a LoadedPlan,
     pub inputs: &'a [Tensor],
+    /// The value of each symbol, if the plan is open.
+    pub sizes: &'a [usize],
     /// The address of each buffer. It is valid for the buffer's bytes, which this call alone can write.
     pub buffers: &'a [usize],
     /// The address of each of the plan's operands.
@@ -36,19 +39,19 @@ pub(super) struct Frame<'a> {
     pub profile: Option<&'a mut Profile>,
 }
 
-fn may_take_long(action: &Action<Call>) -> bool {
-    match action {
-        Action::Run(Call { kernel, .. }) => kernel.flops.max(kernel.traffic) >= HEAVY,
-        Action::Pipeline(_) | Action::Interpret { .. } => true,
-        Action::Copy { .. } | Action::Check { .. } | Action::Loop { .. } | Action::Case { .. } => false,
-    }
-}
-
 impl Frame<'_> {
+    fn may_take_long(&self, action: &Action<Call>) -> bool {
+        match action {
+            Action::Run(call) => self.loaded.kernel(call).flops.max(self.loaded.kernel(call).traffic) >= HEAVY,
+            Action::Pipeline(_) | Action::TopK(_) | Action::Interpret { .. } => true,
+            Action::Copy { .. } | Action::Check { .. } | Action::Loop { .. } | Action::Case { .. } => false,
+        }
+    }
+
     pub fn run_block(&mut self, steps: &[Step<Call>]) -> Result<()> {
         self.interrupt.poll()?;
         for step in steps {
-            if may_take_long(&step.action) {
+            if self.may_take_long(&step.action) {
                 self.interrupt.poll()?;
             }
             let start = self.profile.is_some().then(Instant::now);
@@ -56,7 +59,7 @@ impl Frame<'_> {
             // The rest would be thrown away. The caller sees the flag, and drops this error too.
             ensure!(self.retry_flag.load(Ordering::Relaxed) == 0, "the call must be made again");
             if let (Some(start), Some(profile)) = (start, &mut self.profile) {
-                profile.record(step, start.elapsed().as_secs_f64());
+                profile.record(self.loaded, step, self.sizes, start.elapsed().as_secs_f64());
             }
         }
         Ok(())
@@ -64,13 +67,16 @@ impl Frame<'_> {
 
     fn run_step(&mut self, step: &Step<Call>) -> Result<()> {
         match &step.action {
-            Action::Run(Call { kernel, operands }) => {
+            Action::Run(call) => {
+                let operands = &self.operands[call.operands.clone()];
                 // SAFETY: the compiler checked this call's accesses against the buffers' sizes and the target against
                 // the host, and kernels write only scratch and outputs.
-                unsafe { kernel.call(&self.operands[operands.clone()], &self.plan.processor, self.direction) };
+                unsafe { self.loaded.kernel(call).call(operands, self.sizes, &self.loaded.processor, self.direction) };
             }
             // SAFETY: as for one kernel, and the addresses are this frame's.
-            Action::Pipeline(stages) => unsafe { pipeline::run(self.plan, stages, self.buffers, self.operands) },
+            Action::Pipeline(stages) => unsafe { pipeline::run(self.loaded, stages, self.buffers, self.operands) },
+            // SAFETY: as for a pipeline.
+            Action::TopK(step) => unsafe { top_k::run(self.loaded, step, self.buffers, self.operands) },
             Action::Copy { from, to } => self.copy(*from, *to),
             Action::Interpret { prim, operands, result } => {
                 self.interpret(prim, operands, result).map_err(|error| match &step.origin {
@@ -100,8 +106,11 @@ impl Frame<'_> {
     }
 
     fn copy(&mut self, from: BufferId, to: BufferId) {
-        if !matches!(self.plan.buffers[to.0].place, Place::Object) {
-            self.write(to, self.bytes(from));
+        if self.loaded.plan.buffer(to).place != Place::Object {
+            // An output that has taken over an input holds it already.
+            if self.buffers[from.0] != self.buffers[to.0] {
+                self.write(to, self.bytes(from));
+            }
         } else if let Some(object) = self.whole_tensor(from).cloned() {
             self.objects.insert(to, object);
         }
@@ -122,11 +131,11 @@ impl Frame<'_> {
         let start = std::ptr::with_exposed_provenance(self.buffers[buffer.0]);
         // SAFETY: a buffer of plain elements is valid and initialised for its size. No kernel runs while the slice
         // lives, and `write` is never given a slice of the buffer that it writes.
-        unsafe { std::slice::from_raw_parts(start, self.plan.buffers[buffer.0].bytes) }
+        unsafe { std::slice::from_raw_parts(start, self.loaded.plan.buffer(buffer).bytes) }
     }
 
     fn write(&self, buffer: BufferId, bytes: &[u8]) {
-        let target = &self.plan.buffers[buffer.0];
+        let target = self.loaded.plan.buffer(buffer);
         assert!(bytes.len() == target.bytes && matches!(target.place, Place::Scratch(_) | Place::Output(_)));
         let start = std::ptr::with_exposed_provenance_mut(self.buffers[buffer.0]);
         // SAFETY: the buffer is this call's own and has this size, and buffers that are live together do not overlap.
@@ -135,9 +144,9 @@ impl Frame<'_> {
 
     /// The tensor that the buffer already is, if it is one.
     fn whole_tensor(&self, buffer: BufferId) -> Option<&Tensor> {
-        match &self.plan.buffers[buffer.0].place {
-            Place::Input(index) => Some(&self.inputs[*index]),
-            Place::Constant(tensor) => Some(tensor),
+        match self.loaded.plan.buffer(buffer).place {
+            Place::Input(index) => Some(&self.inputs[index]),
+            Place::Weights(number) => Some(&self.loaded.plan.weights[number].source),
             _ => self.objects.get(&buffer),
         }
     }
