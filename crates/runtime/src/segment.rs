@@ -20,7 +20,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 use rustc_hash::FxHashSet;
-use tenrace_ir::{Graph, Op, Value};
+use tenrace_ir::{Graph, Op, Value, keys};
 use tenrace_lower::{Lowering, Stop};
 use tenrace_tensor::{Error, ErrorKind, Result, ensure};
 
@@ -32,6 +32,11 @@ use crate::routine::HostPiece;
 use crate::schedule::inputs_of;
 use crate::stage::{Key, Stage, StageTable};
 use crate::{Call, lock};
+
+/// A network with several strided layers, on pictures of any size, is cut into an open stage for each such layer. Each of
+/// those is compiled for every remainder of the stride. That takes longer than so many exact stages.
+const FEWEST_SHAPES_TO_CUT: usize = 8;
+const LONGEST_OPEN_STRIDE: i64 = 4;
 
 /// Consecutive ops of a routine that can be lowered, for some shapes at least.
 pub(crate) struct Segment {
@@ -215,6 +220,7 @@ impl Segment {
         defined.copied().filter(|&value| slot_map.is_live_at(value, position_after)).collect()
     }
 
+    /// Tries the ways to make an open stage, the most general first.
     fn compile_open(
         &self,
         start: usize,
@@ -224,25 +230,46 @@ impl Segment {
         engine: &Engine,
     ) -> Result<OpenStage> {
         let graph = &engine.graph;
-        // A first probe shows where the stage ends, and which inputs decide shapes.
-        let Lowered { lowering, inputs, end, .. } = self.lower_to_end(start, Some(history), slot_map, frame, engine)?;
-        ensure!(end > start, "{}: it cannot be compiled for these shapes", graph.describe(self.ops[start]));
-        let keyed = lowering.keyed();
-        let slots = slot_map.slots(&inputs).into_iter().flatten().enumerate();
-        let described = Vec::from_iter(slots.map(|(place, slot)| (inputs[place], slot, keyed.contains(&place))));
-        let outputs = self.outputs(start..end, slot_map, graph);
-        let compile = |steps: Steps| {
+        let compile = |end: usize, steps: Steps| {
+            // A first probe shows where the stage ends, and which inputs decide shapes.
+            let lowered = self.lower_to_end(start..end, Some(history), slot_map, frame, engine)?;
+            let Lowered { lowering, inputs, end, .. } = lowered;
+            ensure!(end > start, "{}: it cannot be compiled for these shapes", graph.describe(self.ops[start]));
+            let keyed = lowering.keyed();
+            let slots = slot_map.slots(&inputs).into_iter().flatten().enumerate();
+            let described = Vec::from_iter(slots.map(|(place, slot)| (inputs[place], slot, keyed.contains(&place))));
+            let outputs = self.outputs(start..end, slot_map, graph);
+            let output_slots = slot_map.slots(&outputs);
             let ops = self.ops[start..end].to_vec();
-            let recipe = Recipe::new(graph.clone(), ops, &described, outputs.clone(), frame, (history, steps))?;
-            let inputs = slot_map.operands(graph, &inputs, self.position + end);
-            OpenStage::compile(recipe, inputs, slot_map.slots(&outputs), end, frame, engine)
+            let recipe = Recipe::new(graph.clone(), ops, &described, outputs, frame, (history, steps))?;
+            OpenStage::compile(
+                recipe,
+                slot_map.operands(graph, &inputs, self.position + end),
+                output_slots,
+                end,
+                engine,
+            )
         };
-        compile(Steps::One).or_else(|error| compile(Steps::Largest).map_err(|_| error))
+        let error = match compile(self.ops.len(), Steps::One) {
+            Ok(stage) => return Ok(stage),
+            Err(error) => error,
+        };
+        let mut strided = (start..self.ops.len()).filter_map(|index| Some((index, stride_of(graph, self.ops[index])?)));
+        let first_stride = strided.next().map(|(_, stride)| stride);
+        let by_stride = || match first_stride {
+            Some(stride) if start > 0 || history.calls() >= FEWEST_SHAPES_TO_CUT => {
+                let end = strided.next().map_or(self.ops.len(), |(index, _)| index);
+                compile(end, Steps::Stride(stride)).ok()
+            }
+            _ => None,
+        };
+        compile(self.ops.len(), Steps::Largest).ok().or_else(by_stride).ok_or(error)
     }
 
     fn compile(&self, start: usize, slot_map: &SlotMap, frame: &Frame, engine: &Engine) -> Result<Stage> {
         let graph = &engine.graph;
-        let Lowered { lowering, inputs, end, .. } = self.lower_to_end(start, None, slot_map, frame, engine)?;
+        let Lowered { lowering, inputs, end, .. } =
+            self.lower_to_end(start..self.ops.len(), None, slot_map, frame, engine)?;
         if end == start && self.fallbacks[start].is_none() {
             let error = Error::unsupported("the shape of its result cannot be found before it runs");
             return Err(error.within(graph.describe(self.ops[start])));
@@ -265,16 +292,17 @@ impl Segment {
         })
     }
 
-    /// Lowers the ops from `start` on, up to the last one where a stage can end.
+    /// Lowers the ops at `indices`, up to the last one where a stage can end.
     fn lower_to_end<'a>(
         &self,
-        start: usize,
+        indices: Range<usize>,
         history: Option<&History>,
         slot_map: &SlotMap,
         frame: &Frame,
         engine: &'a Engine,
     ) -> Result<Lowered<'a>> {
-        let lowered = self.lower(start..self.ops.len(), history, slot_map, frame, engine)?;
+        let start = indices.start;
+        let lowered = self.lower(indices, history, slot_map, frame, engine)?;
         if start < lowered.end && lowered.end < lowered.reached {
             // Lowering went past the last op where the stage can end, and cannot take ops back.
             return self.lower(start..lowered.end, history, slot_map, frame, engine);
@@ -325,6 +353,14 @@ impl Segment {
         }
         Ok(Lowered { lowering, inputs, reached, end })
     }
+}
+
+/// The stride of a convolution or a pooling, if it is short and more than 1.
+fn stride_of(graph: &Graph, op: Op) -> Option<i64> {
+    if !matches!(graph.kind(op).info().shape, Some("convolution" | "pool")) {
+        return None;
+    }
+    graph.get(op, keys::STRIDES)?.into_iter().max().filter(|stride| (2..=LONGEST_OPEN_STRIDE).contains(stride))
 }
 
 fn run_code(

@@ -115,11 +115,14 @@ impl<'a> Lowering<'a> {
         } else if source.operands(op).iter().any(|&operand| self.is_internal(operand)) {
             return Err(Stop::Cut);
         }
-        support::known_names(source, op)?;
+        let is_top_k = may_lower_top_k(source, op);
+        if !is_top_k {
+            support::known_names(source, op)?;
+        }
         self.cx.builder.locate(source.location(op));
         let operands = source.operands(op).iter().map(|&operand| self.lowered(operand)).collect::<Option<_>>();
         self.cx.begin(op, operands.ok_or_else(|| Error::invalid("an operand is used before it is computed"))?);
-        let values = if may_lower_top_k(source, op) {
+        let values = if is_top_k {
             self.cx.top_k(self.cx.operands(op)[0])?
         } else {
             rules::lower(&mut self.cx, op)?.ok_or_else(|| support::refusal(source, op))?.0

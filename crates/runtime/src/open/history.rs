@@ -35,12 +35,15 @@ struct Seen {
 #[derive(Default)]
 pub(crate) struct History(VecDeque<FxHashMap<Slot, Seen>>);
 
-/// By how much a size changes when its symbol does by one.
+/// By how much a size changes when its symbol does by one. A strided layer needs more than one, since its padding depends
+/// on the remainder.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Steps {
     One,
-    /// As much as divides all the changes seen. Strided layers need that: their padding depends on the remainder.
+    /// As much as divides all the changes seen.
     Largest,
+    /// This much for the axes of a picture or a sequence, which keep the remainder that they have in the latest call.
+    Stride(i64),
 }
 
 /// Where a number is found among a stage's inputs.
@@ -82,7 +85,7 @@ impl History {
         self.0.push_back(call);
     }
 
-    pub(super) fn calls(&self) -> usize {
+    pub fn calls(&self) -> usize {
         self.0.len()
     }
 
@@ -139,25 +142,37 @@ impl History {
             } else if let Some(extent) = known.find_map(|(symbol, values)| linear_in(own, symbol, values)) {
                 extents[place] = extent;
             } else {
-                let common_step = own.iter().fold(0, |step, number| greatest_common_divisor(step, number - least(own)));
-                let step = if steps == Steps::One { 1 } else { common_step };
-                // The least number seen is to have a symbol of at least 1.
-                let remainder = if least(own) < step { least(own) - step } else { least(own) % step };
-                let remainder = if step == 1 { 0 } else { remainder };
-                let values = Vec::from_iter(own.iter().map(|number| (number - remainder) / step));
-                extents[place] = Extent::symbol(symbols.len()).times(step).offset(remainder);
-                symbols.push(Symbol {
-                    position: positions[place],
-                    step,
-                    remainder,
-                    greatest: greatest(&values) as usize,
-                });
-                values_of_symbols.push(values);
+                extents[place] = Extent::symbol(symbols.len());
+                symbols.push(Symbol::new(positions[place], own, steps));
+                values_of_symbols.push(own.clone());
             }
         }
         ensure!(symbols.len() <= MOST_SYMBOLS, "more than {MOST_SYMBOLS} sizes vary independently");
         ensure!(steps == Steps::One || symbols.iter().any(|symbol| symbol.step > 1), "all sizes change by ones");
+        // So far each symbol has stood for the number at its position.
+        for extent in &mut extents {
+            for (symbol, slope) in &mut extent.terms {
+                extent.constant += *slope * symbols[*symbol].remainder;
+                *slope *= symbols[*symbol].step;
+            }
+        }
         Ok(Explanation { symbols, extents })
+    }
+}
+
+impl Symbol {
+    /// The symbol for a position that has had the `numbers`, not all the same.
+    fn new(position: Position, numbers: &[i64], steps: Steps) -> Symbol {
+        let latest = numbers[numbers.len() - 1];
+        let step = match (steps, position) {
+            (Steps::Largest, _) => numbers.iter().fold(0, |step, &n| greatest_common_divisor(step, (n - latest).abs())),
+            (Steps::Stride(stride), Position::Axis(_, 1..)) => stride,
+            _ => 1,
+        };
+        // The symbol is 1 for the least positive number with this remainder.
+        let remainder = (latest - 1).rem_euclid(step) + 1 - step;
+        let greatest = numbers.iter().map(|&number| (number - remainder) / step).max().unwrap_or(1);
+        Symbol { position, step, remainder, greatest: greatest as usize }
     }
 }
 

@@ -8,6 +8,9 @@
 //! 3. Each later call that fits runs that program. One that does not, such as a longer one, leads to a new open stage.
 //! 4. `promotion` notes which shapes keep coming, and has exact stages made for them on another thread.
 //!
+//! An open program may not hold for the least sizes, as when a slice is clamped there. Calls with such sizes have a history
+//! of their own, which can lead to a second open stage.
+//!
 //! Some ops cannot be open, and get an exact stage for each shape. They are tried again ever more seldom.
 
 mod history;
@@ -18,7 +21,7 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::Instant;
 
 use smallvec::SmallVec;
-use tenrace_prims::open::generalise;
+use tenrace_prims::open::{Domain, generalise};
 use tenrace_tensor::{Error, Result, ensure};
 
 pub(crate) use self::history::{History, Steps};
@@ -35,10 +38,10 @@ pub(crate) type Sizes = SmallVec<[usize; 4]>;
 
 /// How many different shapes get exact stages before an open one is tried.
 const EXACT_SHAPES: usize = 2;
-/// An open stage that has been outgrown may still serve sizes that its successor does not.
-const MOST_OPEN_STAGES: usize = 4;
+/// A layer with a stride of 4 needs sixteen, one for each pair of remainders.
+const MOST_OPEN_STAGES: usize = 20;
 /// So many open stages are made without delay. Any more are made as seldom as after a failure.
-const PROMPT_ATTEMPTS: usize = 12;
+const PROMPT_ATTEMPTS: usize = 2 * MOST_OPEN_STAGES;
 
 /// Consecutive ops of a segment, compiled for a range of shapes.
 pub(crate) struct OpenStage {
@@ -52,23 +55,23 @@ pub(crate) struct OpenStage {
 }
 
 impl OpenStage {
-    /// The stage for `recipe`, with the most room above the sizes seen that the ops allow. `frame` must fit it.
+    /// The stage for `recipe`, with the most room above the sizes seen that the ops allow.
     pub fn compile(
         recipe: Recipe,
         inputs: Vec<Operand>,
         outputs: Vec<Option<Slot>>,
         end: usize,
-        frame: &Frame,
         engine: &Engine,
     ) -> Result<OpenStage> {
-        let sizes = recipe.sizes_in(frame).ok_or_else(|| Error::unsupported("an input is empty"))?;
-        let mut failure = Error::unsupported("no size varies");
+        let greatest = recipe.greatest_sizes();
+        let mut failure = None;
         for capacities in recipe.capacities_to_try() {
             let start = Instant::now();
             let compile = || {
                 let program = generalise(&capacities, &mut |sizes| recipe.probe(sizes))?;
-                let holds = program.open().is_some_and(|open| open.domain.contains(&sizes));
-                ensure!(holds, "the program for larger sizes does not hold for {sizes:?}");
+                let floors = program.open().map_or(&[][..], |open| &open.domain.floors);
+                let holds = floors.iter().zip(&greatest).all(|(floor, greatest)| floor <= greatest);
+                ensure!(holds, "the program for larger sizes does not hold for {greatest:?}");
                 engine.build(program, Placement::Host)
             };
             match compile() {
@@ -76,16 +79,28 @@ impl OpenStage {
                     let promotion = Promotion::new(start.elapsed());
                     return Ok(OpenStage { recipe: Arc::new(recipe), code, inputs, outputs, end, promotion });
                 }
-                Err(error) => failure = error,
+                Err(error) => _ = failure.get_or_insert(error),
             }
         }
-        Err(failure)
+        Err(failure.unwrap_or_else(|| Error::unsupported("no size varies")))
+    }
+
+    fn domain(&self) -> &Domain {
+        match &self.code {
+            Code::Compiled(plan) => plan.domain().expect("the program is open"),
+            _ => unreachable!("only the compiler takes an open program"),
+        }
     }
 
     /// The sizes of what `frame` holds, if this stage takes that.
     fn sizes_in(&self, frame: &Frame) -> Option<Sizes> {
-        let Code::Compiled(plan) = &self.code else { return None };
-        self.recipe.sizes_in(frame).filter(|sizes| plan.domain().is_some_and(|domain| domain.contains(sizes)))
+        self.recipe.sizes_in(frame).filter(|sizes| self.domain().contains(sizes))
+    }
+
+    /// Whether it has room for what `frame` holds, so that a new stage from the same history would be no better.
+    fn has_room_for(&self, frame: &Frame) -> bool {
+        let fits = |sizes: Sizes| sizes.iter().zip(&self.domain().capacities).all(|(size, capacity)| size <= capacity);
+        self.recipe.sizes_in(frame).is_some_and(fits)
     }
 
     /// Moves the exact stage for `sizes`, which are those in `frame`, to `table` if it is ready.
@@ -113,7 +128,8 @@ impl OpenStage {
 pub(crate) struct OpenStages {
     /// The newest first.
     stages: RwLock<Vec<Arc<OpenStage>>>,
-    attempts: Mutex<Attempts>,
+    /// For the calls that no stage has room for, and for those that some stage has room for but does not take.
+    attempts: Mutex<[Attempts; 2]>,
 }
 
 #[derive(Default)]
@@ -135,14 +151,18 @@ impl OpenStages {
     }
 
     /// Notes a call that no stage takes, which has its inputs in `slots`. If it is time, has `compile` make an open stage
-    /// from the history, and says whether that succeeded.
+    /// from the history, and says whether that takes the call.
     pub fn note_miss(
         &self,
         slots: &[Slot],
         frame: &Frame,
         compile: impl FnOnce(&History) -> Result<OpenStage>,
     ) -> bool {
-        let attempts = &mut *lock(&self.attempts);
+        let stages = self.stages.read().unwrap_or_else(PoisonError::into_inner);
+        let with_room = stages.iter().filter(|stage| stage.has_room_for(frame)).count();
+        drop(stages);
+        let mut attempts = lock(&self.attempts);
+        let attempts = &mut attempts[with_room.min(1)];
         attempts.history.record(slots, frame);
         if attempts.history.calls() <= EXACT_SHAPES || attempts.history.is_latest_empty() {
             return false;
@@ -153,14 +173,15 @@ impl OpenStages {
         }
         let stage = compile(&attempts.history).ok();
         attempts.made += 1;
-        if stage.is_none() || attempts.made > PROMPT_ATTEMPTS {
+        let takes_call = stage.as_ref().is_some_and(|stage| stage.sizes_in(frame).is_some());
+        if !takes_call || attempts.made > PROMPT_ATTEMPTS {
             attempts.wait = attempts.last_wait;
             attempts.last_wait = 2 * attempts.last_wait + 1;
         }
-        let Some(stage) = stage else { return false };
+        let Some(stage) = stage.filter(|_| takes_call || with_room == 0) else { return false };
         let mut stages = self.stages.write().unwrap_or_else(PoisonError::into_inner);
         stages.insert(0, Arc::new(stage));
         stages.truncate(MOST_OPEN_STAGES);
-        true
+        takes_call
     }
 }

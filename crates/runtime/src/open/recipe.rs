@@ -90,7 +90,8 @@ impl Recipe {
     /// Capacities for the symbols, the roomiest first. A model may have a limit of its own, such as a table of positions.
     pub(super) fn capacities_to_try(&self) -> Vec<Vec<usize>> {
         let roomy = |symbol: &Symbol| match symbol.greatest {
-            greatest if symbol.step > 1 => greatest * 3 / 2,
+            // Pictures grow along two axes at once.
+            greatest if symbol.step > 1 => 2 * greatest,
             greatest if greatest < SMALL_SIZE => (4 * greatest).next_power_of_two().max(VECTOR),
             greatest => (2 * greatest).next_multiple_of(4 * VECTOR),
         };
@@ -101,6 +102,11 @@ impl Recipe {
         let mut capacities = Vec::from_iter(capacities.into_iter().filter(|list| !list.is_empty()));
         capacities.dedup();
         capacities
+    }
+
+    /// The greatest value that each symbol has had.
+    pub(super) fn greatest_sizes(&self) -> Vec<usize> {
+        self.symbols.iter().map(|symbol| symbol.greatest).collect()
     }
 
     /// The values of the symbols for which the inputs are those in `frame`, if there are any.

@@ -92,6 +92,20 @@ impl Converter<'_> {
         fold.terms = terms.if_open();
     }
 
+    /// A transposed convolution is a part for each phase. Where the batch is open, each leaves out its padding.
+    fn limit_phases(&mut self, whole: NodeId, axes: &[Axis]) {
+        let batch = axes[0].computed_layout();
+        let NodeKind::Assemble(mut parts) = std::mem::replace(&mut self.nodes.list[whole].kind, NodeKind::Iota) else {
+            unreachable!("it is a transposed convolution")
+        };
+        for part in &mut parts {
+            let per_example = Layout::fixed(self.count(part.value) / batch.capacity());
+            part.layout = Layout::of_axes([&batch, &per_example]).if_open();
+            self.nodes.list[part.value].layout = part.layout.clone();
+        }
+        self.nodes.list[whole].kind = NodeKind::Assemble(parts);
+    }
+
     /// Whether all the bools of `x` in `layout` are true.
     pub(super) fn all(&mut self, x: NodeId, layout: Layout) -> Shaped {
         let node = self.fold(Combine::And, x, 1, Vec::new());
@@ -129,8 +143,8 @@ impl Converter<'_> {
         };
         let first_new = self.nodes.list.len();
         let total = self.fold_op(&prim, &operands, weights, self.program.shape(result), accumulator)?;
-        // A transposed convolution is a fold for each phase. They have no open terms, and are computed in full.
         if matches!(self.nodes[total].kind, NodeKind::Assemble(_)) {
+            self.limit_phases(total, open.axes(result));
             return Ok(total);
         }
         let is_fold = |&id: &NodeId| matches!(self.nodes[id].kind, NodeKind::Fold(_) | NodeKind::Scan(..));
@@ -144,10 +158,11 @@ impl Converter<'_> {
     }
 
     /// Takes the padding of the open axes from the window or the convolution `prim`, and puts it in memory. A guard
-    /// could not leave it out, since it ends at a run-time place.
+    /// could not leave it out, since it ends at a run-time place. The holes of a transposed convolution go with it.
     fn pad_open_axes(&mut self, x: &Shaped, axes: &[Axis], prim: &mut Prim) -> Result<Shaped> {
         let mut low = vec![0; axes.len()];
         let mut high = vec![0; axes.len()];
+        let mut spacing = vec![1; axes.len()];
         let mut combine = Combine::Add;
         for axis in (0..axes.len()).filter(|&axis| axes[axis].layout.is_open()) {
             match prim {
@@ -156,28 +171,35 @@ impl Converter<'_> {
                     low[axis] = std::mem::take(&mut below[axis]);
                     high[axis] = std::mem::take(&mut above[axis]);
                 }
-                Prim::Conv { low: below, high: above, .. } if axis > 0 => {
+                Prim::Conv { low: below, high: above, input_dilations, .. } if axis > 0 => {
+                    spacing[axis] = std::mem::replace(&mut input_dilations[axis - 1], 1);
                     low[axis] = std::mem::take(&mut below[axis - 1]) as usize;
                     high[axis] = above[axis - 1].max(0) as usize;
                 }
                 _ => {}
             }
         }
-        if low.iter().chain(&high).all(|&amount| amount == 0) {
+        if low.iter().chain(&high).all(|&amount| amount == 0) && spacing.iter().all(|&distance| distance == 1) {
             return Ok(x.clone());
         }
         ensure!(axes.iter().all(|axis| !axis.is_guess), "it slides windows over a broadcast of open size");
         let mut padded = Vec::new();
-        for (axis, amount) in axes.iter().zip(low.iter().zip(&high).map(|(low, high)| low + high)) {
-            padded.push(match amount {
-                0 => axis.layout.clone(),
-                _ => Layout::single(axis.layout.capacity() + amount, extent_of(axis).offset(amount as i64)),
-            });
+        for (axis, Axis { layout, .. }) in axes.iter().enumerate() {
+            let added = low[axis] + high[axis];
+            if added == 0 && spacing[axis] == 1 {
+                padded.push(layout.clone());
+                continue;
+            }
+            let capacity = (layout.capacity() - 1) * spacing[axis] + 1 + added;
+            let extent = extent_of(&axes[axis]).offset(-1).times(spacing[axis] as i64).offset(1 + added as i64);
+            padded.push(Layout::single(capacity, extent));
         }
         let shape = Vec::from_iter(padded.iter().map(Layout::capacity));
         element_count(&shape)?;
         let filler = self.constant(combine.identity(self.dtype(x.node))?);
-        let inside = View::new(position(&low, &row_major(&shape)), &x.shape, &row_major(&shape));
+        let to = row_major(&shape);
+        let strides = Vec::from_iter(to.iter().zip(spacing).map(|(stride, distance)| stride * distance as i64));
+        let inside = View::new(position(&low, &to), &x.shape, &strides);
         let part = Part { layout: layout_of(axes, 0..axes.len()).if_open(), ..Part::new(x.node, inside) };
         Ok(Shaped { node: self.over_filler(filler, Layout::of_axes(&padded), part), shape })
     }

@@ -64,6 +64,10 @@ impl Cx<'_> {
         for value in data {
             let count = self.count(value);
             let shown = count.min(usize::try_from(summarize).unwrap_or(MOST_SHOWN)).min(MOST_SHOWN);
+            // A call that fails in an open program is made again in an exact one, which shows the data.
+            if self.builder.is_probing() && self.builder.graph().constant(value).is_none() {
+                continue;
+            }
             let words = match self.builder.known(value).and_then(|tensor| words(&tensor, shown)) {
                 Some(words) => words,
                 None if shown == 0 => Vec::new(),

@@ -359,7 +359,7 @@ impl Walker<'_> {
             Prim::Window { sizes, strides, low, high, .. } => {
                 let slide = |axis: usize| match (sizes[axis], strides[axis], low[axis], high[axis]) {
                     (1, 1, 0, 0) => Ok(x[axis].clone()),
-                    _ => self.slide(result, axis, &x[axis], strides[axis]),
+                    _ => self.slide(result, axis, &x[axis], 1, strides[axis]),
                 };
                 each_axis.map(slide).collect::<Result<_>>()?
             }
@@ -368,9 +368,8 @@ impl Walker<'_> {
                 ensure!(operands[1].iter().all(is_fixed) && is_fixed(&x[channels]), "its filter has an open size");
                 let mut axes = vec![x[0].clone()];
                 for axis in 1..channels {
-                    let is_plain = input_dilations.iter().all(|&dilation| dilation == 1) && low[axis - 1] >= 0;
-                    ensure!(is_plain || is_fixed(&x[axis]), "it is a transposed convolution along an open axis");
-                    axes.push(self.slide(result, axis, &x[axis], strides[axis - 1])?);
+                    ensure!(low[axis - 1] >= 0 || is_fixed(&x[axis]), "it crops an open axis");
+                    axes.push(self.slide(result, axis, &x[axis], input_dilations[axis - 1], strides[axis - 1])?);
                 }
                 axes.push(known(Layout::fixed(shape[channels])));
                 axes
@@ -449,11 +448,11 @@ impl Walker<'_> {
         self.prefix(size)
     }
 
-    /// The outputs of windows that slide along the axis `input`. The padding is the same in all probes, so the count of
+    /// The outputs of windows that slide along the axis `input`, whose elements lie `dilation` apart. The padding is the same in all probes, so the count of
     /// outputs is linear only if the input grows by whole strides.
-    fn slide(&mut self, result: Value, axis: usize, input: &Axis, stride: usize) -> Result<Axis> {
+    fn slide(&mut self, result: Value, axis: usize, input: &Axis, dilation: usize, stride: usize) -> Result<Axis> {
         let output = self.fitted_prefix(result, axis)?;
-        let spare = extent_of(input)?.minus(&extent_of(&output)?.times(stride as i64));
+        let spare = extent_of(input)?.times(dilation as i64).minus(&extent_of(&output)?.times(stride as i64));
         ensure!(spare.is_fixed(), "its stride does not divide the steps by which an open size changes");
         Ok(output)
     }
