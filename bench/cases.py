@@ -20,6 +20,19 @@ def about(case: Path) -> dict:
     return json.loads(file.read_text()) if file.exists() else {}
 
 
+def benchmarks(name: str) -> list[Path]:
+    """All of the zoo or the field, one model of either, or any case by its absolute path."""
+    if name in ("zoo", "field"):
+        return sorted((CACHE / name).iterdir())
+    return [next((case for part in ("zoo", "field") if (case := CACHE / part / name).exists()), Path(name))]
+
+
+def peak_mb() -> float:
+    """The most memory that this process has held."""
+    rows = Path("/proc/self/status").read_text().splitlines()
+    return next(int(row.split()[1]) for row in rows if row.startswith("VmHWM")) / 1024
+
+
 def model_of(case: Path) -> Path:
     return next(path for name in ("model", "model.tflite") if (path := case / name).exists())
 

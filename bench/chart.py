@@ -15,13 +15,16 @@ def lead(row: dict[str, dict]) -> tuple[float, str]:
 
 
 if __name__ == "__main__":
-    leads = sorted((*lead(row), model) for model, row in json.loads(Path(sys.argv[1]).read_text()).items())
+    rows = json.loads(Path(sys.argv[1]).read_text())
+    leads = sorted((*lead(row), model) for model, row in rows.items() if "tenrace" in row)
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "tenrace"})
-    figure, axes = plt.subplots(figsize=(7.5, 4), layout="constrained")
-    bars = axes.barh([model for *_, model in leads], [ratio - 1 for ratio, *_ in leads], left=1, color="#3b6ea5")
+    figure, axes = plt.subplots(figsize=(7.5, 1 + len(leads) / 4), layout="constrained")
+    colors = ["#3b6ea5" if ratio >= 1 else "#b5533c" for ratio, *_ in leads]
+    bars = axes.barh([model for *_, model in leads], [ratio - 1 for ratio, *_ in leads], left=1, color=colors)
     axes.bar_label(bars, [f"{ratio:.2f}× {peer}" for ratio, peer, _ in leads], padding=4)
-    axes.set(xscale="log", xlim=(0.8, 2.5 * leads[-1][0]), xlabel="the fastest peer's time over tenrace's")
-    axes.set_xticks([1, 2, 5, 10], ["1", "2", "5", "10"])
+    axes.set(xscale="log", xlim=(min(0.8, leads[0][0] / 4), 4 * leads[-1][0]), xlabel="the fastest peer's time over tenrace's")
+    ticks = [tick for tick in (0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20) if tick >= leads[0][0] / 2]
+    axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     axes.minorticks_off()
     axes.axvline(1, color="black", linewidth=0.8)
     axes.spines[["top", "right"]].set_visible(False)

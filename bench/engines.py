@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
-from cases import about, arrays, difference, model_of
+from cases import about, arrays, difference, model_of, peak_mb
 
 os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", ORT_DISABLE_TELEMETRY="1")
 
@@ -108,10 +108,7 @@ def serve(engine: str, case: Path, threads: int) -> None:
             start = time.perf_counter()
             call(inputs)
             times.append(time.perf_counter() - start)
-        peak = next(
-            int(row.split()[1]) for row in Path("/proc/self/status").read_text().splitlines() if row.startswith("VmHWM")
-        )
-        print(json.dumps({"ms": 1e3 * float(np.median(times[1:])), "mb": peak / 1024}), file=replies, flush=True)
+        print(json.dumps({"ms": 1e3 * float(np.median(times[1:])), "mb": peak_mb()}), file=replies, flush=True)
 
 
 if __name__ == "__main__":

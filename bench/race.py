@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Race tenrace against its peers on the zoo: same inputs, same cores, one run, all called from Python.
+"""Race tenrace against its peers on the zoo or the field: same inputs, same cores, one run, all called from Python.
 
 Each engine lives in its own process and is frozen while another is timed; rounds alternate, so
 noise falls on all alike. The figure is the fastest peer's latency over tenrace's: above 1 is a win.
@@ -16,7 +16,7 @@ import sys
 import time
 from pathlib import Path
 
-from cases import BENCH, CACHE
+from cases import BENCH, benchmarks
 from engines import ENGINES
 
 
@@ -56,7 +56,7 @@ def race(entrants: dict[str, tuple[str, Path]], threads: int, rounds: int, secon
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", help="names in the zoo, or case folders; all of the zoo by default")
+    parser.add_argument("models", nargs="*", default=["zoo"], help="`zoo`, `field`, names in either, or case folders")
     parser.add_argument("--engines", default=",".join(ENGINES))
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=5)
@@ -70,7 +70,7 @@ def main() -> int:
     print(
         f"| ms, {args.threads} threads | {' | '.join(engines)} | best peer / tenrace |\n|{' --- |' * (len(engines) + 2)}"
     )
-    for case in [CACHE / "zoo" / name for name in args.models] or sorted((CACHE / "zoo").iterdir()):
+    for case in [case for name in args.models for case in benchmarks(name)]:
         row = table[case.name] = race({e: (e, case) for e in engines}, args.threads, args.rounds, args.seconds)
         best = min((result["ms"] for engine, result in row.items() if engine != "tenrace"), default=0)
         ratios.append(best / row["tenrace"]["ms"] if row.get("tenrace", {}).get("right") else 0)

@@ -144,3 +144,38 @@ def test_rust_modules_have_state_teams_errors_and_cancellation(tenrace, tmp_path
     link = [f"-Clink-arg={path}" for path in objects]
     run("rustc", "--edition=2021", "-Dwarnings", *link, tmp_path / "main.rs", "-o", tmp_path / "main")
     assert run(tmp_path / "main", timeout=60).stdout == b"done\n"
+
+
+RANGED = r"""
+#include <stdio.h>
+#include <stdlib.h>
+#include "model.h"
+
+/* Multiplies matrices of the size that its argument gives, in arrays that are no longer than that. */
+int main(int count, char **arguments) {
+    size_t n = (size_t)atoi(arguments[count - 1]), shape[2];
+    int code = model_out_output_0_shape(n, shape);
+    if (code != MODEL_OK) return printf("%s", model_message(code)) < 0;
+    float *a = malloc(n * 40 * sizeof *a), *y = malloc(shape[0] * shape[1] * sizeof *y), b[40 * 40];
+    void *scratch = malloc(MODEL_SCRATCH_BYTES);
+    for (size_t i = 0; i < n * 40; i++) a[i] = (float)(i % 5);
+    for (size_t i = 0; i < 40 * 40; i++) b[i] = (float)(i % 3);
+    code = model_run(n, a, b, y, scratch);
+    for (size_t i = 0; i < shape[0] * shape[1]; i++) printf("%.0f ", (double)y[i]);
+    return code;
+}
+"""
+
+
+def test_one_object_takes_a_range_of_sizes(tenrace, target, tmp_path):
+    shapes = ["--shape=input_0=1..20x40", "--shape=input_1=40x40"]
+    run(tenrace, "compile", MODELS, "--signature=product", "--target", target, *shapes, "-o", tmp_path / "model.o")
+    (tmp_path / "main.c").write_text(RANGED)
+    run(f"{target}-gcc", *STRICT, "-static", tmp_path / "main.c", tmp_path / "model.o", "-o", tmp_path / "main")
+    b = np.arange(1600).reshape(40, 40) % 3
+    for rows in (1, 7, 20):
+        expected = np.arange(40 * rows).reshape(rows, 40) % 5 @ b @ b
+        printed = run(*emulator(target), tmp_path / "main", str(rows)).stdout
+        assert [int(it) for it in printed.split()] == list(expected.flat)
+    for rows in (0, 21):
+        assert b"outside the range" in run(*emulator(target), tmp_path / "main", str(rows)).stdout

@@ -185,3 +185,6 @@ impl OpenStages {
         takes_call
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,5 +1,7 @@
 //! Variables, tables, random numbers and assertions, on models in text.
 
+mod in_place;
+mod loops;
 mod random;
 mod tables;
 mod variables;

@@ -40,3 +40,30 @@ fn the_rust_example_builds_and_answers() {
     output_of(rustc.arg(example.join("src/main.rs")).arg("-o").arg(&program).env("OUT_DIR", out.path()));
     assert_eq!(output_of(&mut Command::new(program)), "setosa 0.029  versicolor 0.782  virginica 0.189\n");
 }
+
+const RANGED: &str = r#"
+mod iris { include!("iris.rs"); }
+
+fn main() {
+    let mut scratch = vec![0; iris::SCRATCH_BYTES];
+    let flowers = [5.1, 3.5, 1.4, 0.2, 5.9, 3.0, 4.2, 1.5, 6.7, 3.0, 5.2, 2.3];
+    for rows in [3, 1] {
+        let [length] = iris::out_setosa_shape(rows).unwrap();
+        let [mut a, mut b, mut c] = [0; 3].map(|_| vec![0.0; length]);
+        iris::run(rows, &flowers[..4 * rows], &mut a, &mut b, &mut c, &mut scratch).unwrap();
+        println!("{b:.2?}");
+    }
+    assert_eq!(iris::run(33, &flowers, &mut [], &mut [], &mut [], &mut scratch), Err(iris::Error::BAD_SIZES));
+}
+"#;
+
+#[test]
+fn a_module_for_a_range_of_sizes_takes_slices() {
+    let out = tempfile::tempdir().unwrap();
+    let compilation = tenrace::Compilation::new(crate::IRIS).shape_ranges("flowers", &[1..=32, 4..=4]);
+    compilation.write(out.path().join("libiris.a")).unwrap();
+    std::fs::write(out.path().join("main.rs"), RANGED).unwrap();
+    let arguments = ["--edition=2024", "-Dwarnings", "-L.", "-lstatic=iris", "main.rs"];
+    output_of(Command::new("rustc").args(arguments).current_dir(out.path()));
+    assert_eq!(output_of(&mut Command::new(out.path().join("main"))), "[0.03, 0.78, 0.19]\n[0.03]\n");
+}

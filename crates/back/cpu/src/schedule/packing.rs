@@ -36,6 +36,7 @@ const PACKED: BufferId = BufferId(1);
 const FEWEST_READERS: usize = 48;
 /// The words of a cache line.
 const LINE_WORDS: usize = 16;
+const PAGE_WORDS: i64 = 1024;
 
 /// A copy into `[outer loops..., strip, reduction loops..., column of the strip]`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -91,14 +92,29 @@ impl Packing {
         shape
     }
 
+    /// The strides of the copy along its [`Packing::shape`].
+    fn strides(&self) -> Vec<i64> {
+        let shape = self.shape();
+        let mut strides = row_major(&shape);
+        // Strips that lie whole pages apart would all compete for the same sets of the first cache.
+        if self.width == LINE_WORDS && strides[self.columns] % PAGE_WORDS == 0 {
+            let mut stride = strides[self.columns] + LINE_WORDS as i64;
+            for dim in (0..=self.columns).rev() {
+                strides[dim] = stride;
+                stride *= shape[dim] as i64;
+            }
+        }
+        strides
+    }
+
     pub fn bytes(&self) -> usize {
-        self.shape().iter().product::<usize>() * WORD_BYTES
+        self.shape()[0] * self.strides()[0] as usize * WORD_BYTES
     }
 
     /// Makes `nest` read its right factor from the packed copy in `buffer`.
     pub fn redirect(&self, nest: &mut Nest, tiling: &mut Tiling, buffer: BufferId, target: &Target) {
         let mut strides = vec![0; nest.extents.len()];
-        for (dim, stride) in packed_loops(nest, tiling.right_factor(nest)).into_iter().zip(row_major(&self.shape())) {
+        for (dim, stride) in packed_loops(nest, tiling.right_factor(nest)).into_iter().zip(self.strides()) {
             strides[dim] = stride;
         }
         // The position is no longer linear in the columns, so tiles find their panel by the tiling.
@@ -165,7 +181,7 @@ impl Packing {
         let column_stride = from.at.strides[self.columns];
         from.at.strides[self.columns] = column_stride * self.width as i64;
         from.at.strides.push(column_stride);
-        let to = Address::direct(buffer, Affine::counting(&self.shape()));
+        let to = Address::direct(buffer, Affine { offset: 0, strides: self.strides() });
         encodings::encode(self.encoding, extents, from.advanced(self.columns, first), to.advanced(self.columns, first))
     }
 }

@@ -378,8 +378,9 @@ impl CostModel<'_> {
 
 /// Cuts the panels into blocks, and gives the size of one.
 ///
-/// A block stays in the second cache while the rows pass it. Threads divide the rows, so that each finds its own from
-/// the layer before, unless the right factor is so much the larger that each had better read only its share.
+/// A block stays in the second cache while the rows pass it, and the next is fetched meanwhile. Only the first must be
+/// waited for, so blocks are small. With one block, threads divide the rows, so that each finds its own from the layer
+/// before. That is best unless the right factor is large, or so much the larger that each had better read only its share.
 fn panels_per_task(nest: &Nest, right: ExprId, tile: TileSize, target: &Target) -> usize {
     let columns = nest.extents[column_loop(nest)];
     let depth = nest.reduction_length();
@@ -392,7 +393,7 @@ fn panels_per_task(nest: &Nest, right: ExprId, tile: TileSize, target: &Target) 
     let width = tile.vectors * target.lanes;
     let panels = columns.div_ceil(width);
     let bytes = WORD_BYTES * panels * width * depth;
-    let mut blocks = if bytes <= target.l2 / 2 { 1 } else { bytes.div_ceil(target.l2 / 6).next_multiple_of(2) };
+    let mut blocks = if bytes <= target.l2 / 4 { 1 } else { bytes.div_ceil(target.l2 / 16).next_multiple_of(2) };
     // Without many batches, the threads have only rows and panels to share.
     if batches < 8 {
         if rows < 4 * tile.height && !has_open_rows {

@@ -198,19 +198,25 @@ impl<'a> TileEmitter<'a, '_> {
             return streams;
         }
         let block_bytes = WORD * self.tiling.panel_stride * self.tiling.panels_per_task as i64;
+        let block_columns = self.tiling.grain(self.nest, self.columns, self.context.code.lanes);
+        let has_blocks = block_columns < self.nest.extents[self.columns];
 
         // The tasks that share a block each fetch their part of the next block.
         let sharers = self.tasks_per_block as i64;
-        if !self.is_cached(self.right) && sharers > 1 {
+        let has_next = has_blocks || !self.is_cached(self.right);
+        let has_room = block_bytes <= self.context.target.l2 as i64 / 3;
+        if has_next && has_room && sharers > 1 {
             let part_bytes = (block_bytes + sharers - 1) / sharers;
             let next_block = block_start + block_bytes;
             let part = next_block.advanced(number.binary(Kind::RemU, sharers), part_bytes);
             streams.push(Stream::new(part, part_bytes, block_bytes));
         }
 
-        // Where the rows of the left factor follow one another, a task also fetches the next tile's.
+        // Where the rows of the left factor follow one another, a task also fetches the next tile's. Threads that
+        // divide the columns each read all rows, so even a small factor is partly in another core's cache.
         let row_stride = self.left.at.strides[self.rows];
-        if !self.is_cached(self.left) && row_stride == self.nest.reduction_length() as i64 {
+        let may_be_far = has_blocks || !self.is_cached(self.left);
+        if may_be_far && row_stride == self.nest.reduction_length() as i64 {
             let tile_bytes = WORD * row_stride * self.tiling.height as i64;
             streams.push(Stream::new(self.pointer(self.left, iteration) + tile_bytes, tile_bytes, block_bytes));
         }
@@ -273,7 +279,9 @@ impl<'a> TileEmitter<'a, '_> {
             let address = access.address;
             let is_factor = address == self.left || address == self.right;
             let is_contiguous = address.is_direct() && address.at.strides[self.columns] == 1;
-            if is_factor || !is_contiguous || self.is_cached(address) {
+            // Rows that seem to overlap are those of a buffer for one block, which is used again and again.
+            let is_one_block = (1..self.nest.extents[self.columns] as i64).contains(&address.at.strides[self.rows]);
+            if is_factor || !is_contiguous || is_one_block || self.is_cached(address) {
                 continue;
             }
             let size = access.dtype.size();

@@ -199,11 +199,20 @@ impl<'a> ReductionLoops<'a, '_> {
     /// As [`ReductionLoops::unroll_factor`], for an innermost loop that is too long to unroll fully.
     fn rolled_unroll_factor(&self, rows: usize) -> usize {
         let multiply_adds = rows * self.multiplier.vectors;
+        if self.waits_for_memory() {
+            return MOST_ITERATIONS_PER_ROUND;
+        }
         if self.tiling.by_lane {
             // With half the registers a tile is half as large, and takes twice the iterations to outweigh the loop.
             return self.code.lanes * 32usize.div_ceil(self.code.vector_registers);
         }
         MULTIPLY_ADDS_PER_ROUND.div_ceil(multiply_adds).min(MOST_ITERATIONS_PER_ROUND).next_power_of_two()
+    }
+
+    /// Whether the tile must prefetch so fast that the longest round would give a stream at least half its parts.
+    fn waits_for_memory(&self) -> bool {
+        let longest_round = WORD * (MOST_ITERATIONS_PER_ROUND * self.tiling.vectors * self.code.lanes) as i64;
+        self.strip.streams.iter().any(|stream| stream.ideal_round() <= 2 * longest_round)
     }
 
     /// A loop of `rounds` rounds, each `unroll` iterations of the loop `dim`. It carries the two pointers of the
@@ -217,11 +226,13 @@ impl<'a> ReductionLoops<'a, '_> {
         sums: Sums<'a>,
     ) -> Sums<'a> {
         let strides = self.strides(dim);
-        let streams = if self.is_innermost(dim) { &self.strip.streams[..] } else { &[] };
-        let mut initial = vec![start.left, start.right];
         // The cursor moves along one strip of the panel, and the tile reads all of them.
         let strips = self.tiling.strips as i64;
-        for stream in streams {
+        let round_bytes = strides.times(unroll).right * strips;
+        let streams = self.strip.streams.iter().filter(|_| self.is_innermost(dim));
+        let streams = Vec::from_iter(streams.map(|stream| stream.split(round_bytes)));
+        let mut initial = vec![start.left, start.right];
+        for stream in &streams {
             let progress = (self.panel_start - self.strip.block_start).advanced(start.right - self.panel_start, strips);
             initial.push(stream.position(progress));
         }
@@ -232,7 +243,7 @@ impl<'a> ReductionLoops<'a, '_> {
             let cursor = Cursor { left: carried[0], right: carried[1], rows: start.rows.clone() };
             let mut positions = Vec::new();
             for (stream, &position) in streams.iter().zip(&carried[2..]) {
-                positions.push(stream.advance(position, strides.times(unroll).right * strips));
+                positions.push(stream.advance(position, round_bytes));
             }
             let sums = self.straight_line(dim, unroll, &cursor, carried[first_sum..].to_vec());
             let next = cursor.moved(strides, unroll);
