@@ -1,9 +1,10 @@
 //! A cache for what plans share. A value lives as long as some plan uses it.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::hash::Hash;
 use std::sync::{Arc, Weak};
+
+use foldhash::HashMap;
 
 pub struct Cache<K, V> {
     entries: HashMap<K, Weak<V>>,
@@ -13,14 +14,14 @@ pub struct Cache<K, V> {
 
 impl<K, V> Default for Cache<K, V> {
     fn default() -> Self {
-        Cache { entries: HashMap::new(), sweep_at: 64 }
+        Cache { entries: HashMap::default(), sweep_at: 64 }
     }
 }
 
 impl<K: Clone + Eq + Hash, V> Cache<K, V> {
     /// The value of each key. `make` is given the keys that are missing, each once, and makes their values together.
     pub fn get_all<E>(&mut self, keys: &[K], make: impl FnOnce(&[&K]) -> Result<Vec<V>, E>) -> Result<Vec<Arc<V>>, E> {
-        let mut found = HashMap::new();
+        let mut found = HashMap::default();
         let mut missing = Vec::new();
         for key in keys {
             if let Entry::Vacant(entry) = found.entry(key) {

@@ -1,8 +1,8 @@
 //! The packed weights that a model's plans share. Generated copy kernels make them.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use tenrace_pool::Direction;
 use tenrace_tensor::{Result, Tensor};
 
@@ -33,7 +33,7 @@ impl WeightCache {
         kernels: &mut KernelCache,
     ) -> Result<Vec<Option<Arc<PackedWeights>>>> {
         let mut ids = Vec::new();
-        let mut jobs = HashMap::new();
+        let mut jobs = HashMap::default();
         for one in weights {
             if let Some(packing) = &one.packing {
                 ids.push(one.id());

@@ -15,8 +15,7 @@
 //! Where no split helps, as for a reshape from `[6, 4]` to `[8, 3]` between two transposes, the caller is told which
 //! node to put in memory first.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use tenrace_prims::open::Layout;
 use tenrace_tensor::{DType, Tensor};
 
@@ -80,7 +79,7 @@ pub fn build(
     let fills_buffer = buffers[request.buffer].bytes == value.count * value.dtype.size();
     loops.may_overrun = loops.is_open() && fills_buffer && nodes.is_whole_copy(request.part.value, &request.part);
     loop {
-        let mut builder = Builder { nodes, buffers, in_memory, nest: loops.clone(), known: HashMap::new() };
+        let mut builder = Builder { nodes, buffers, in_memory, nest: loops.clone(), known: HashMap::default() };
         match builder.write(request) {
             Ok(()) => {
                 let members = builder.known.into_keys().map(|(id, _)| id).filter(|&id| in_memory(id).is_none());

@@ -1,8 +1,8 @@
 //! Walks a program of primitives, and turns each op into nodes.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use tenrace_codegen::Target;
 use tenrace_ir::{Op, Value};
 use tenrace_prims::open::Layout;
@@ -26,7 +26,7 @@ pub fn convert(program: &Program, buffers: &mut Buffers, target: &Target, winogr
         buffers,
         target,
         winograd,
-        small_integers: HashMap::new(),
+        small_integers: HashMap::default(),
         nodes: Nodes {
             list: Vec::new(),
             blocks: 1,
@@ -34,7 +34,7 @@ pub fn convert(program: &Program, buffers: &mut Buffers, target: &Target, winogr
             result_layouts: Vec::new(),
             sizes: BufferId::NULL,
         },
-        ids: HashMap::new(),
+        ids: HashMap::default(),
         block: 0,
         origin: None,
     };

@@ -5,9 +5,9 @@
 
 mod donations;
 
-use std::collections::HashMap;
 use std::ops::Range;
 
+use foldhash::HashMap;
 use tenrace_codegen::Target;
 use tenrace_prims::Program;
 use tenrace_prims::open::{Domain, Layout};
@@ -110,7 +110,7 @@ impl Plan {
         let arena = arena::place(&schedule.steps, &schedule.buffers)?;
         let (buffers, weights) = place_buffers(&schedule, &arena.offsets);
 
-        let mut numbers: HashMap<Spec, usize> = HashMap::new();
+        let mut numbers: HashMap<Spec, usize> = HashMap::default();
         let mut operands = Vec::new();
         let steps = map_kernels(schedule.steps, &mut |kernel| {
             let (spec, own_operands) = spec::separate_checked(kernel, &schedule.buffers, schedule.sizes);

@@ -1,7 +1,6 @@
 //! Walks the nodes in order, gives each stored value a buffer, and makes the steps that fill it.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use tenrace_codegen::Target;
 use tenrace_tensor::{Error, Result};
 
@@ -31,7 +30,7 @@ pub struct Scheduler<'a> {
 impl<'a> Scheduler<'a> {
     pub fn new(nodes: &'a Nodes, buffers: &'a mut Buffers, target: &'a Target) -> Scheduler<'a> {
         let blocks = vec![Vec::new(); nodes.blocks];
-        Scheduler { nodes, buffers, target, buffer_of: HashMap::new(), blocks, packed: Vec::new() }
+        Scheduler { nodes, buffers, target, buffer_of: HashMap::default(), blocks, packed: Vec::new() }
     }
 
     pub fn add_all_nodes(&mut self) -> Result<()> {
@@ -203,7 +202,7 @@ impl<'a> Scheduler<'a> {
             };
             let shared: Vec<_> = group.shared.iter().map(|&member| (member, self.temporary(member.node))).collect();
             let request = Request { part, buffer, fold: group.fold, shared: shared.clone() };
-            self.add_nest(node.block, request, &mut HashMap::new())?;
+            self.add_nest(node.block, request, &mut HashMap::default())?;
             for (member, buffer) in shared {
                 self.buffer_of.insert(member.node, buffer);
             }

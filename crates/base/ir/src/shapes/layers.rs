@@ -92,6 +92,18 @@ pub(super) fn convolution(site: &Site) -> Option<Dims> {
     Some(dims)
 }
 
+/// TFLite's convolutions in two dimensions, which have an attribute for each stride and dilation.
+pub(super) fn lite_convolution(site: &Site) -> Option<Dims> {
+    let axes = site.graph.kind(site.op).info().filter?;
+    let filter = site.dims(1).filter(|dims| dims.len() == 4)?;
+    let per_axis = |height, width| Some(vec![1, size(site.get(height)), size(site.get(width)), 1]);
+    let window = Vec::from_iter(axes.spatial_axes().map(|axis| filter[axis]));
+    let dilations = per_axis(keys::DILATION_H_FACTOR, keys::DILATION_W_FACTOR);
+    let mut dims = slide_by(site, &window, &per_axis(keys::STRIDE_H, keys::STRIDE_W)?, dilations)?;
+    dims[3] = filter[axes.outputs];
+    Some(dims)
+}
+
 pub(super) fn pool(site: &Site) -> Option<Dims> {
     pool_by(site, &attr_sizes(site, keys::KSIZE)?, &attr_sizes(site, keys::STRIDES)?)
 }

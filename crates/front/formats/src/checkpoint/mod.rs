@@ -49,6 +49,17 @@ impl Checkpoint {
         read().map_err(|error| error.within(path.display()))
     }
 
+    /// As [`Checkpoint::open`], and also reads the first data file, in which most checkpoints hold everything.
+    pub fn open_and_read(prefix: &Path) -> Result<Checkpoint> {
+        let mut checkpoint = Checkpoint::open(prefix)?;
+        checkpoint.shards.insert(0, snapshot::weights(&checkpoint.shard_path(0))?);
+        Ok(checkpoint)
+    }
+
+    fn shard_path(&self, shard: i32) -> PathBuf {
+        self.prefix.with_added_extension(format!("data-{shard:05}-of-{:05}", self.shard_count))
+    }
+
     pub fn contains(&self, key: &str) -> bool {
         self.entries.contains_key(key.as_bytes())
     }
@@ -92,7 +103,7 @@ impl Checkpoint {
 
     fn stored(&mut self, key: &[u8]) -> Result<Tensor> {
         let (entry, dtype, shape) = self.entry(key)?;
-        let path = self.prefix.with_added_extension(format!("data-{:05}-of-{:05}", entry.shard_id, self.shard_count));
+        let path = self.shard_path(entry.shard_id);
         ensure!(self.shards.contains_key(&entry.shard_id) || path.exists(), "{}", missing(&path));
         let shard = match self.shards.entry(entry.shard_id) {
             Entry::Occupied(known) => known.into_mut(),

@@ -1,7 +1,6 @@
 //! The body of one function: a `tf_executor.graph` with an island for each node.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use tenrace_ir::rewriter::MAX_RESULTS;
 use tenrace_ir::{Attr, Dialect, Graph, Kind, NewOp, Op, Place, Region, Type, Value};
 use tenrace_tensor::{Result, bail, ensure};
@@ -58,12 +57,12 @@ impl<'a, 'g> Body<'a, 'g> {
     ) -> Self {
         let holder = graph.insert(Place::End(graph.body(function)), NewOp::new(Kind::TfExecutorGraph, &[], Vec::new()));
         let region = graph.add_region(holder, &[]);
-        Body { graph, context, function, holder, region, given, placed: HashMap::new() }
+        Body { graph, context, function, holder, region, given, placed: HashMap::default() }
     }
 
     /// Adds nodes that are in order. `outputs` are the tensors that will be asked for.
     pub fn add_nodes(&mut self, order: &[&'a NodeDef], outputs: &[TensorName<'a>]) -> Result<()> {
-        let mut uses: HashMap<&str, Vec<TensorName>> = HashMap::new();
+        let mut uses: HashMap<&str, Vec<TensorName>> = HashMap::default();
         for name in order.iter().flat_map(|node| node.operands()).chain(outputs.iter().copied()) {
             uses.entry(name.node).or_default().push(name);
         }

@@ -5,8 +5,7 @@ mod nodes;
 mod ops;
 mod signature;
 
-use std::collections::{HashMap, HashSet};
-
+use foldhash::{HashMap, HashSet};
 use tenrace_ir::{Attr, Attrs, Effect, Graph, Kind, NewOp, Op, Place, Type};
 use tenrace_tensor::{Error, Result, Tensor};
 
@@ -97,7 +96,7 @@ impl<'a> ModuleBuilder<'a> {
         let mut given: HashMap<_, _> = inputs.iter().map(Port::name).zip(arguments).collect();
         let mut argument_attrs = Vec::from_iter(inputs.iter().map(index_path));
 
-        let (mut order, mut by_symbol) = (Vec::new(), HashMap::new());
+        let (mut order, mut by_symbol) = (Vec::new(), HashMap::default());
         for node in self.nodes.order(outputs, targets, |name| given.contains_key(&name))? {
             let Some((symbol, ty)) = self.bind(node).map_err(|error| node.blame(error))? else {
                 order.push(node);
@@ -181,7 +180,7 @@ impl<'a> ModuleBuilder<'a> {
 
     /// Adds the library functions that are reached, and verifies the module.
     pub fn finish(mut self) -> Result<Graph> {
-        let (library, mut imported) = (self.context.library, HashSet::new());
+        let (library, mut imported) = (self.context.library, HashSet::default());
         let mut pending = self.graph.functions();
         while let Some(function) = pending.pop() {
             let graph = &self.graph;

@@ -1,9 +1,9 @@
 //! The nodes of a graph or function, their edges and their order; and the library of functions.
 
 use std::cell::OnceCell;
-use std::collections::HashMap;
 
 use bytes::Bytes;
+use foldhash::{HashMap, HashMapExt};
 use tenrace_tensor::{Error, Result, bail, ensure};
 
 use crate::proto::{self, FunctionDef, FunctionName, GraphDef, NodeDef};

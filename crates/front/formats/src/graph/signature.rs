@@ -1,7 +1,6 @@
 //! What a function of the model takes, gives and runs, in terms of the graph's tensors and nodes.
 
-use std::collections::HashSet;
-
+use foldhash::HashSet;
 use tenrace_ir::{Attr, Kind};
 use tenrace_tensor::{Result, bail, ensure};
 
@@ -45,11 +44,11 @@ impl Signature {
     pub fn of_tensors(builder: &ModuleBuilder, options: &ImportOptions) -> Result<Signature> {
         let nodes = builder.nodes;
         let fetches = if options.fetches.is_empty() { final_tensors(builder)? } else { options.fetches.clone() };
-        let mut seen = HashSet::new();
+        let mut seen = HashSet::default();
         let outputs =
             Vec::from_iter(fetches.iter().filter(|&name| seen.insert(name)).map(|name| Port::new(name, name)));
         let mut inputs = Vec::from_iter(options.feeds.iter().map(|name| Port::new(name, name)));
-        let mut fed = HashSet::new();
+        let mut fed = HashSet::default();
         for port in &inputs {
             if nodes.get(port.name().node).is_err() {
                 let placeholders = nodes.all.iter().filter(|node| node.op.starts_with("Placeholder"));

@@ -1,8 +1,9 @@
 //! What a SavedModel keeps beside its graph: the values of its variables, and its assets.
 
-use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
+use std::thread::{self, JoinHandle};
 
+use foldhash::HashMap;
 use tenrace_ir::text::print_type;
 use tenrace_ir::{Attr, Kind, NewOp, Type};
 use tenrace_tensor::{DType, Error, Result, Tensor, bail, ensure};
@@ -17,13 +18,15 @@ enum External {
     Asset(String),
 }
 
-/// A SavedModel's folder. Nothing in it is opened before it is needed.
+/// A SavedModel's folder. A fault in one of its files is an error only if that file is needed.
 pub struct Folder<'a> {
     /// The file that holds the graph.
     file: &'a Path,
     /// The start of the names of the checkpoint's files.
     prefix: PathBuf,
     checkpoint: Option<Checkpoint>,
+    /// A thread that reads the checkpoint while this one reads the graph.
+    reader: Option<JoinHandle<Result<Checkpoint>>>,
     /// For each node, the name of its external: that of the first node that stands for the same thing.
     names: HashMap<&'a str, &'a str>,
     externals: HashMap<&'a str, External>,
@@ -41,12 +44,14 @@ fn shared_name(node: &NodeDef) -> Result<Option<(String, String)>> {
 
 impl<'a> Folder<'a> {
     pub fn new(file: &'a Path, prefix: PathBuf) -> Folder<'a> {
-        Folder { file, prefix, checkpoint: None, names: HashMap::new(), externals: HashMap::new() }
+        let own_prefix = prefix.clone();
+        let reader = thread::Builder::new().spawn(move || Checkpoint::open_and_read(&own_prefix)).ok();
+        Folder { file, prefix, checkpoint: None, reader, names: HashMap::default(), externals: HashMap::default() }
     }
 
     /// Lets each restored variable stand in for its node, and for any other with the same shared name.
     pub fn add_variables(&mut self, nodes: &Nodes<'a>, restored: Vec<(&'a NodeDef, Option<Stored>)>) -> Result<()> {
-        let mut shared = HashMap::new();
+        let mut shared = HashMap::default();
         for (node, stored) in restored {
             shared.extend(shared_name(node)?.map(|name| (name, &*node.name)));
             self.add(&node.name, External::Variable(stored));
@@ -72,6 +77,10 @@ impl<'a> Folder<'a> {
     }
 
     pub fn checkpoint(&mut self) -> Result<&mut Checkpoint> {
+        if let Some(reader) = self.reader.take() {
+            // If it failed, the same fault is met again below, or when a tensor is read.
+            self.checkpoint = reader.join().ok().and_then(Result::ok);
+        }
         Ok(match &mut self.checkpoint {
             Some(checkpoint) => checkpoint,
             closed => closed.insert(Checkpoint::open(&self.prefix)?),

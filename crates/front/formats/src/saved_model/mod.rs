@@ -43,9 +43,9 @@ impl Importer for SavedModelImporter {
     }
 
     fn import(&self, file: &Path, options: &ImportOptions) -> Result<Graph> {
-        let model = read(file)?;
         let path = files::folder_of(file);
         let folder = Folder::new(file, path.join("variables/variables"));
+        let model = read(file)?;
         let meta = choose(&model, options.tags.as_deref());
         let graph = meta.and_then(|meta| import_meta_graph(folder, meta, options, |_| Restored::default()));
         graph.map_err(|error| error.within(path.display()))

@@ -12,8 +12,9 @@
 //! The saver's graph cannot replace this. A model need not have one, and that of Keras 3 restores copies of the
 //! variables, which no signature reads.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::VecDeque;
 
+use foldhash::{HashMap, HashSet};
 use tenrace_ir::Attr;
 use tenrace_tensor::{Result, bail};
 
@@ -71,7 +72,7 @@ fn read_objects(checkpoint: &mut Checkpoint) -> Result<TrackableObjectGraph> {
 /// Each node that a call passes for a captured object, once, with the number of that object.
 fn captures<'a>(model: &SavedObjectGraph, nodes: &Nodes<'a>) -> Result<Vec<(&'a NodeDef, u32)>> {
     let mut captures = Vec::new();
-    let mut seen = HashSet::new();
+    let mut seen = HashSet::default();
     for call in nodes.all.iter().filter(|node| node.is_call()) {
         let callee = call.get("f").map_err(|error| call.blame(error))?;
         let Some(Attr::Symbol(name) | Attr::Func(name, _)) = callee else { continue };
@@ -91,7 +92,7 @@ fn captures<'a>(model: &SavedObjectGraph, nodes: &Nodes<'a>) -> Result<Vec<(&'a 
 
 /// For each object of the model, the one of the checkpoint that the same names lead to. The shortest path counts.
 fn match_objects(model: &[TrackableObject], saved: &[TrackableObject]) -> HashMap<u32, u32> {
-    let mut counterparts = HashMap::from([(ROOT, ROOT)]);
+    let mut counterparts = HashMap::from_iter([(ROOT, ROOT)]);
     let mut pending = VecDeque::from([(ROOT, ROOT)]);
     let mut optimizers = Vec::new();
     while let Some((id, saved_id)) = pending.pop_front() {
@@ -120,7 +121,7 @@ fn match_objects(model: &[TrackableObject], saved: &[TrackableObject]) -> HashMa
 
 /// An optimiser's slot is no object's child. It is known by its name and by the variable that it belongs to.
 fn match_slots(optimizer: &TrackableObject, saved: &TrackableObject, counterparts: &mut HashMap<u32, u32>) {
-    let mut saved_slots = HashMap::new();
+    let mut saved_slots = HashMap::default();
     for slot in &saved.slot_variables {
         saved_slots.insert((slot.original_variable_node_id, &*slot.slot_name), slot.slot_variable_node_id);
     }

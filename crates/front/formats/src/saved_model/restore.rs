@@ -1,7 +1,6 @@
 //! Finds what the checkpoint holds for each variable and table, by following the graph that would restore them.
 
-use std::collections::{HashMap, HashSet};
-
+use foldhash::{HashMap, HashSet};
 use tenrace_ir::Attr;
 use tenrace_tensor::{Result, Tensor, bail, ensure};
 
@@ -71,7 +70,7 @@ struct Tracer<'a> {
 pub fn trace<'a>(nodes: &Nodes<'a>, library: &'a Library, restore_op: &str) -> Result<Restored<'a>> {
     let mut tracer = Tracer { library, calls: 0, found: Restored::default() };
     let order = nodes.order(&[], &[TensorName::parse(restore_op).node], |_| false)?;
-    tracer.run(&order, &mut Scope::new(), 0)?;
+    tracer.run(&order, &mut Scope::default(), 0)?;
     Ok(tracer.found)
 }
 

@@ -5,9 +5,9 @@ mod parts;
 mod regions;
 mod simplify;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use tenrace_ir::{Attrs, Graph, Kind, NewOp, Op, Place, Region, Source, Type, Value};
 use tenrace_tensor::{DType, Result, bail, element_count, ensure};
 
@@ -42,7 +42,7 @@ impl Default for Builder {
     fn default() -> Builder {
         let mut graph = Graph::default();
         let function = graph.add_function("main", &[]);
-        let scopes = vec![Scope { region: graph.body(function), results: HashMap::new() }];
+        let scopes = vec![Scope { region: graph.body(function), results: HashMap::default() }];
         Builder { graph, function, scopes, holders: Vec::new(), location: None, is_probing: false }
     }
 }

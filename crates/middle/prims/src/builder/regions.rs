@@ -1,7 +1,6 @@
 //! Loops and branches.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use tenrace_ir::{Op, Region, Type, Value};
 use tenrace_tensor::{DType, Result, bail, ensure};
 
@@ -44,7 +43,7 @@ impl Builder {
         ensure!(self.scopes.len() <= MAX_NESTING, "loops and branches nest more than {MAX_NESTING} deep");
         let holder = self.insert(Prim::Case, &[], Vec::new());
         let region = self.graph.add_region(holder, &self.graph.types(like));
-        self.scopes.push(Scope { region, results: HashMap::new() });
+        self.scopes.push(Scope { region, results: HashMap::default() });
         self.holders.push(holder);
         Ok(self.graph.arguments(region).to_vec())
     }
