@@ -16,6 +16,8 @@
 //! EndIf                    EndIf
 //! ```
 
+use std::hash::{BuildHasher, Hash};
+
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::ir::Inst;
@@ -30,10 +32,17 @@ struct Available {
 
 /// Replaces each repeatable op by an equal one that is visible where it stands.
 pub(super) fn share_common_subexpressions(function: &mut Function, _: &Target) {
+    share_among(function, |_| true);
+}
+
+/// The same, for only the ops that are candidates.
+pub(super) fn share_among(function: &mut Function, is_candidate: impl Fn(Value) -> bool) {
     let length = function.body.len();
     let region_ends = function.region_ends();
     let mut replacements = function.per_value(None);
-    let mut table = FxHashMap::with_capacity_and_hasher(length, FxBuildHasher);
+    // The keys are the ops' hashes, which keeps the table small. Of two ops that collide, it forgets the earlier.
+    let candidates = function.body.iter().filter(|&&op| is_candidate(op)).count();
+    let mut table = FxHashMap::with_capacity_and_hasher(candidates, FxBuildHasher);
     // Where each open region ends, outermost first.
     let mut open_ends = vec![length];
     for (position, &region_end) in region_ends.iter().enumerate() {
@@ -46,25 +55,28 @@ pub(super) fn share_common_subexpressions(function: &mut Function, _: &Target) {
         if inst.kind.opens_region() {
             open_ends.push(region_end);
         }
-        if !inst.is_repeatable() {
+        if !is_candidate(op) || !inst.is_repeatable() {
             continue;
         }
         let until = *open_ends.last().expect("the function is a region");
-        let earlier = table.entry(canonical(inst)).or_insert(Available { value: op, until });
-        if earlier.until <= position {
-            *earlier = Available { value: op, until };
-        } else if earlier.value != op {
+        let earlier = table.entry(FxBuildHasher.hash_one(key(inst))).or_insert(Available { value: op, until });
+        if earlier.value == op {
+            continue;
+        }
+        if earlier.until > position && key(&function[earlier.value]) == key(inst) {
             replacements[op] = Some(earlier.value);
+        } else {
+            *earlier = Available { value: op, until };
         }
     }
     function.body.retain(|&op| replacements[op].is_none());
 }
 
-/// The op with its commutative operands in order, so that `Add x y` and `Add y x` are one key.
-fn canonical(inst: &Inst) -> Inst {
-    let mut key = inst.clone();
-    if inst.kind.info().commutative {
-        key.operands[..2].sort_unstable();
-    }
-    key
+/// What makes two ops equal. Commutative operands are in order, so that `Add x y` and `Add y x` have one key.
+fn key(inst: &Inst) -> impl Eq + Hash {
+    let (commuting, others) = match inst.operands.split_first_chunk() {
+        Some((&[x, y], others)) if inst.kind.info().commutative => (Some((x.min(y), x.max(y))), others),
+        _ => (None, &inst.operands[..]),
+    };
+    (inst.kind, inst.ty, inst.attrs, commuting, others)
 }

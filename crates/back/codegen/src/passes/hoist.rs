@@ -22,6 +22,7 @@
 //! - A vector load leaves only an innermost loop. Further out it would be spilled around the inner loops, and a reload
 //!   costs as much as the load.
 
+use super::cse;
 use crate::ir::{Inst, PerValue};
 use crate::ops::Role;
 use crate::{Function, Kind, Target, Value};
@@ -38,6 +39,7 @@ struct Level {
 pub(super) fn hoist_invariants(function: &mut Function, _: &Target) {
     let is_innermost = function.innermost_loops();
     let mut depths = function.per_value(0);
+    let mut has_risen = function.per_value(false);
     // Indexed by depth.
     let mut levels = vec![Level { loop_op: None, ops: Vec::new() }];
     for &op in &function.body {
@@ -59,9 +61,12 @@ pub(super) fn hoist_invariants(function: &mut Function, _: &Target) {
         }
         let depth = hoisted_depth(inst, &levels, &depths, &is_innermost);
         depths[op] = depth;
+        has_risen[op] = depth + 1 < levels.len();
         levels[depth].ops.push(op);
     }
     function.body = levels.swap_remove(0).ops;
+    // Neighbouring loops often hoist the same thing.
+    cse::share_among(function, |op| has_risen[op]);
 }
 
 /// The depth at which `inst` belongs. It now stands in the last of `levels`.

@@ -23,8 +23,6 @@ const PASSES: &[Pass] = &[
     Pass { name: "dead-stores", run: dead::remove_dead_stores, generic: true },
     Pass { name: "dead-code", run: dead::remove_dead_code, generic: true },
     Pass { name: "hoist", run: hoist::hoist_invariants, generic: true },
-    // Neighbouring loops often hoist the same thing.
-    Pass { name: "hoisted-cse", run: cse::share_common_subexpressions, generic: true },
     Pass { name: "lower", run: lower_for_target, generic: false },
     // Lowering leaves behind what it has folded into addresses, operands and tests.
     Pass { name: "lowered-dead-code", run: dead::remove_dead_code, generic: false },

@@ -47,7 +47,7 @@ fn index_arithmetic_and_single_loads_fold_into_operands() {
 
 #[test]
 fn only_stable_loads_are_shared_and_hoisted() {
-    let ops = ops_after("hoisted-cse", |b, [from, to, _]| {
+    let ops = ops_after("hoist", |b, [from, to, _]| {
         let (start, end) = (b.int(Ptr, 0), b.int(Ptr, 9));
         let open = b.open_loop(start, end, 1, &[]);
         let [x, y] = [(); 2].map(|()| b.load_splat(F32x, from, true));

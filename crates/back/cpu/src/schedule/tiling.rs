@@ -28,6 +28,8 @@ use crate::nests::{Address, ExprId, Nest};
 const FMA_PORTS: f64 = 2.0;
 const LOAD_PORTS: f64 = 2.0;
 const FMA_LATENCY: f64 = 4.0;
+/// A further size of tile must save this share of a kernel's time.
+const COST_OF_A_SIZE: f64 = 0.01;
 /// A taller tile has more rows in flight than a set of the first cache has ways.
 const MOST_ROWS: usize = 8;
 const MOST_VECTORS: usize = 8;
@@ -350,13 +352,17 @@ impl CostModel<'_> {
         let whole_panels = self.vectors_per_row() / largest.vectors;
         let spare_vectors = self.vectors_per_row() % largest.vectors;
         let mut cycles = 0.0;
-        for TilesOfHeight { height, count } in split_rows(self.rows(), largest.height) {
+        let heights = split_rows(self.rows(), largest.height);
+        for TilesOfHeight { height, count } in heights {
             cycles += self.cycles(TileSize { height, vectors: largest.vectors }) * (count * whole_panels) as f64;
             if spare_vectors > 0 {
                 cycles += self.cycles(TileSize { height, vectors: spare_vectors }) * count as f64;
             }
         }
-        cycles
+        // Each size of tile has code of its own, which takes time to compile and room in the cache.
+        let widths = 1 + usize::from(spare_vectors > 0);
+        let sizes = widths * heights.iter().filter(|tiles| tiles.count > 0).count();
+        cycles * (1.0 + COST_OF_A_SIZE * sizes as f64)
     }
 
     /// What one iteration of the reduction loops takes in one tile.
