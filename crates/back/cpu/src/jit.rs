@@ -31,9 +31,35 @@ pub struct CompiledKernel {
     /// Holds the kernels that were compiled together, of which this is the one at `index`.
     executable: Arc<Executable>,
     index: usize,
-    launch: Launch,
+    pub launch: Launch,
     /// See [`Spec::open_loops`].
     open_loops: Vec<(Extent, usize)>,
+}
+
+impl Processor {
+    /// Has `call` do the tasks of `launch`, on the pool if they are worth it at this `fill` of their capacity.
+    pub fn launch(
+        &self,
+        launch: Launch,
+        fill: f64,
+        direction: Direction,
+        call: &(impl Fn(usize, Range<usize>) + Sync),
+    ) {
+        let direction = if launch.alternates { direction } else { Direction::Forwards };
+        let work = |thread, tasks: Range<usize>| match direction {
+            Direction::Forwards => call(thread, tasks),
+            Direction::Backwards => {
+                for task in tasks.rev() {
+                    call(thread, task..task + 1);
+                }
+            }
+        };
+        if launch.is_shared(fill) {
+            self.pool.run_towards(direction, launch.tasks, &work);
+        } else {
+            work(0, 0..launch.tasks);
+        }
+    }
 }
 
 /// Where to write each kernel's SSA after each pass, and its disassembly.
@@ -121,23 +147,9 @@ impl CompiledKernel {
     /// an emulator, the kernel's target must be the host's. Buffers for each thread must be for all of the pool's.
     #[allow(unsafe_code)]
     pub unsafe fn call(&self, operands: &[usize], sizes: &[usize], processor: &Processor, direction: Direction) {
-        let launch = self.launch;
-        let direction = if launch.alternates { direction } else { Direction::Forwards };
         // SAFETY: the caller vouches for the operands, and different tasks write different elements.
         let call = |thread, tasks| unsafe { self.call_tasks(tasks, operands, thread, processor.emulator) };
-        let work = |thread, tasks: Range<usize>| match direction {
-            Direction::Forwards => call(thread, tasks),
-            Direction::Backwards => {
-                for task in tasks.rev() {
-                    call(thread, task..task + 1);
-                }
-            }
-        };
-        if launch.is_shared(self.fill(sizes)) {
-            processor.pool.run_towards(direction, launch.tasks, &work);
-        } else {
-            work(0, 0..launch.tasks);
-        }
+        processor.launch(self.launch, self.fill(sizes), direction, &call);
     }
 
     /// Does some of the kernel's tasks.

@@ -65,5 +65,6 @@ fn a_module_for_a_range_of_sizes_takes_slices() {
     std::fs::write(out.path().join("main.rs"), RANGED).unwrap();
     let arguments = ["--edition=2024", "-Dwarnings", "-L.", "-lstatic=iris", "main.rs"];
     output_of(Command::new("rustc").args(arguments).current_dir(out.path()));
-    assert_eq!(output_of(&mut Command::new(out.path().join("main"))), "[0.03, 0.78, 0.19]\n[0.03]\n");
+    // The chance of versicolor for one flower of each species, and then for the first alone.
+    assert_eq!(output_of(&mut Command::new(out.path().join("main"))), "[0.00, 0.78, 0.01]\n[0.00]\n");
 }

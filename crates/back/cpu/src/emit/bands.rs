@@ -3,9 +3,10 @@
 use super::bundle::Bundle;
 use super::evaluate::{Band, Context};
 use super::tasks::{Count, Launch, TaskRange};
-use super::{loops, tile};
+use super::{loops, masks, tile};
 use crate::schedule::bands::Bands;
 use crate::schedule::kernel::Kernel;
+use crate::schedule::masks::open_key_loops;
 
 /// `thread` is the number of the thread that calls the kernel.
 pub fn emit<'a>(context: Context<'a>, bands: &Bands, tasks: TaskRange<'a>, thread: Bundle<'a>) -> Launch {
@@ -31,9 +32,16 @@ pub fn emit<'a>(context: Context<'a>, bands: &Bands, tasks: TaskRange<'a>, threa
             let own = operands[local.buffer.0].advanced(thread, bands.bytes_per_thread(local) as i64);
             operands[local.buffer.0] = own - first_row * local.row_bytes as i64;
         }
-        let context = Context { operands: &operands, band: Some(Band { origin: &origin, rows }), ..context };
-        for stage in &bands.stages {
-            let launch = match bands.one_band(stage) {
+        let band = Band { origin: &origin, rows, keys: None };
+        let mut context = Context { operands: &operands, band: Some(band), ..context };
+        let mut stages = Vec::from_iter(bands.stages.iter().map(|stage| bands.one_band(stage)));
+        if bands.skips_masked {
+            let keys = masks::needed_keys(context, &stages[0], &stages[stages.len() - 1]);
+            context.band = Some(Band { keys: Some(keys), ..band });
+            open_key_loops(bands, &mut stages);
+        }
+        for stage in stages {
+            let launch = match stage {
                 Kernel::Loops { nests, shared } => loops::emit(context, &nests, shared, TaskRange::all(code)),
                 Kernel::Tiles(nest, tiling) => tile::emit(context, &nest, &tiling, TaskRange::all(code)),
                 _ => unreachable!("a stage is plain loops or tiles"),

@@ -10,7 +10,8 @@ use crate::schedule::tiling::{Tiling, column_loop};
 /// What a profile calls the kernel: its kind, its loops and its ops, as in `matmul 8x64/128 add,max`.
 pub fn name(kernel: &Kernel) -> String {
     if let Kernel::Bands(bands) = kernel {
-        return format!("bands of {}: {}", bands.height, Vec::from_iter(bands.stages.iter().map(name)).join(" | "));
+        let kind = if bands.skips_masked { "masked bands" } else { "bands" };
+        return format!("{kind} of {}: {}", bands.height, Vec::from_iter(bands.stages.iter().map(name)).join(" | "));
     }
     let ops = ops(kernel);
     let (kind, loops) = match kernel {

@@ -33,6 +33,8 @@ pub struct Band<'a> {
     pub origin: &'a [Option<Bundle<'a>>],
     /// How many rows it has, where bands differ in that.
     pub rows: Option<Bundle<'a>>,
+    /// How many keys it needs, where it leaves out masked ones. The stages' own open loops are then all over the keys.
+    pub keys: Option<Bundle<'a>>,
 }
 
 impl<'a> Context<'a> {
@@ -56,6 +58,7 @@ impl<'a> Context<'a> {
     pub fn extent(self, nest: &Nest, dim: usize) -> Option<Bundle<'a>> {
         match (self.band, &nest.open[dim]) {
             (Some(band), _) if dim + 1 == band.origin.len() => band.rows,
+            (Some(Band { keys: Some(keys), .. }), Some(_)) => Some(keys),
             (_, Some(open)) => Some(self.clamped(&open.extent, nest.extents[dim] * open.grain).div_ceil(open.grain)),
             (_, None) => None,
         }

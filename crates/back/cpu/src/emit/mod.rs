@@ -13,6 +13,7 @@ mod elementwise;
 mod epilogue;
 mod evaluate;
 mod loops;
+mod masks;
 mod math;
 pub mod peak;
 mod prefetch;

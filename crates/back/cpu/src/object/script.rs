@@ -229,13 +229,15 @@ impl Writer<'_, '_> {
 
     fn step(&mut self, step: &Step<Call>) -> Result<()> {
         match &step.action {
-            Action::Run(call) => {
-                let slot = self.kernel_slots(call)?;
-                let launch = self.kernels[call.kernel].launch;
-                let has_own_buffers = self.plan.kernels[call.kernel].has_buffers_per_thread();
-                let most_threads = if has_own_buffers { self.plan.threads } else { MOST_THREADS };
-                let threads = if launch.is_shared(1.0) { most_threads } else { 1 };
-                self.call(slot, launch.tasks, threads, launch.alternates);
+            Action::Run(_) | Action::Siblings(_) => {
+                for call in step.kernels() {
+                    let slot = self.kernel_slots(call)?;
+                    let launch = self.kernels[call.kernel].launch;
+                    let has_own_buffers = self.plan.kernels[call.kernel].has_buffers_per_thread();
+                    let most_threads = if has_own_buffers { self.plan.threads } else { MOST_THREADS };
+                    let threads = if launch.is_shared(1.0) { most_threads } else { 1 };
+                    self.call(slot, launch.tasks, threads, launch.alternates);
+                }
             }
             Action::Pipeline(pipeline) => self.pipeline(pipeline)?,
             Action::Copy { from, to } => {

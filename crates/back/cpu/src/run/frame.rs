@@ -11,7 +11,7 @@ use tenrace_prims::{Interrupt, Prim};
 use tenrace_tensor::{Buffer, Error, Result, Tensor, ensure};
 
 use super::profile::Profile;
-use super::{LoadedPlan, pipeline, top_k};
+use super::{LoadedPlan, pipeline, siblings, top_k};
 use crate::buffer::{BufferId, TensorBuffer};
 use crate::plan::{Call, Place};
 use crate::schedule::step::{Action, Step};
@@ -43,7 +43,7 @@ impl Frame<'_> {
     fn may_take_long(&self, action: &Action<Call>) -> bool {
         match action {
             Action::Run(call) => self.loaded.kernel(call).flops.max(self.loaded.kernel(call).traffic) >= HEAVY,
-            Action::Pipeline(_) | Action::TopK(_) | Action::Interpret { .. } => true,
+            Action::Siblings(_) | Action::Pipeline(_) | Action::TopK(_) | Action::Interpret { .. } => true,
             Action::Copy { .. } | Action::Check { .. } | Action::Loop { .. } | Action::Case { .. } => false,
         }
     }
@@ -73,6 +73,8 @@ impl Frame<'_> {
                 // the host, and kernels write only scratch and outputs.
                 unsafe { self.loaded.kernel(call).call(operands, self.sizes, &self.loaded.processor, self.direction) };
             }
+            // SAFETY: they are a step of this frame's plan.
+            Action::Siblings(calls) => unsafe { siblings::run(self, calls) },
             // SAFETY: as for one kernel, and the addresses are this frame's.
             Action::Pipeline(stages) => unsafe { pipeline::run(self.loaded, stages, self.buffers, self.operands) },
             // SAFETY: as for a pipeline.

@@ -8,6 +8,7 @@ mod frame;
 mod guard_pages;
 mod pipeline;
 mod profile;
+mod siblings;
 mod top_k;
 mod workspace;
 

@@ -54,6 +54,7 @@ fn name(loaded: &LoadedPlan, step: &Step<Call>) -> Option<String> {
     let mut names: Vec<&str> = step.kernels().iter().map(|call| loaded.kernel(call).name.as_str()).collect();
     match &step.action {
         Action::Run(_) | Action::Pipeline(_) => Some(names.join(" | ")),
+        Action::Siblings(_) => Some(names.join(" & ")),
         Action::TopK(top_k) => {
             let own = format!("top-{} {}/{}", top_k.k, top_k.rows, top_k.columns);
             names.push(&own);

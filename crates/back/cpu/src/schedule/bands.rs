@@ -21,6 +21,7 @@ use tenrace_codegen::Target;
 
 use super::align::{align, are_independent};
 use super::kernel::Kernel;
+use super::masks;
 use super::step::{Action, Step, count_mentions};
 use super::tiling::{column_loop, row_loop};
 use crate::arithmetic::WORD_BYTES;
@@ -47,6 +48,8 @@ pub struct Bands {
     /// The most rows of a band.
     pub height: usize,
     pub locals: Vec<Local>,
+    /// Each band leaves out the last keys if a mask removes them: see [`masks`].
+    pub skips_masked: bool,
 }
 
 /// A buffer of which each thread holds one band. The stages address it by their row loop and the loops inside that.
@@ -146,10 +149,11 @@ impl Joiner<'_> {
             return None;
         }
         let shared = share_rows(&mut stages)?;
-        let mut bands = Bands { stages, shared, height: 1, locals: Vec::new() };
+        let mut bands = Bands { stages, shared, height: 1, locals: Vec::new(), skips_masked: false };
         self.find_locals(&mut bands);
         reuse_locals(&mut bands);
         bands.height = self.best_height(&bands);
+        bands.skips_masked = masks::can_skip(&bands);
         let is_shareable = bands.tasks() >= FEWEST_TASKS || bands.nests()[0].iterations() < LARGE_PRODUCT;
         if is_shareable && !bands.locals.is_empty() { Some((members, bands)) } else { None }
     }

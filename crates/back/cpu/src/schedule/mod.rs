@@ -12,12 +12,14 @@ mod copies;
 mod encodings;
 pub mod kernel;
 pub mod loops;
+pub mod masks;
 pub mod packing;
 mod pipelines;
 mod ranges;
 pub mod relayout;
 mod rows;
 mod scheduler;
+mod siblings;
 pub mod step;
 pub mod tiling;
 mod top_k;
@@ -75,6 +77,7 @@ impl Schedule {
         bands::join(&mut self.steps, &mut self.buffers, target, threads);
         top_k::join(&mut self.steps, &mut self.buffers, target, threads);
         pipelines::join(&mut self.steps, &mut self.buffers, target, threads);
+        siblings::join(&mut self.steps);
     }
 
     /// Whether a kernel can ask for the call to be made again, as [`Variant::Retry`].

@@ -20,6 +20,8 @@ pub struct Step<K> {
 #[derive(Clone)]
 pub enum Action<K> {
     Run(K),
+    /// Kernels that do not depend on one another, whose tasks are shared out together.
+    Siblings(Vec<K>),
     Pipeline(Pipeline<K>),
     TopK(TopK<K>),
     /// Between buffers of one size.
@@ -133,6 +135,7 @@ impl<K> Step<K> {
     pub fn kernels(&self) -> &[K] {
         match &self.action {
             Action::Run(kernel) => std::slice::from_ref(kernel),
+            Action::Siblings(kernels) => kernels,
             Action::Pipeline(pipeline) => &pipeline.stages,
             Action::TopK(TopK { product: Some(product), .. }) => std::slice::from_ref(&product.kernel),
             _ => &[],
@@ -147,6 +150,7 @@ pub fn map_kernels<K, L>(steps: Vec<Step<K>>, convert: &mut impl FnMut(K) -> L) 
         let action =
             match action {
                 Action::Run(kernel) => Action::Run(convert(kernel)),
+                Action::Siblings(kernels) => Action::Siblings(kernels.into_iter().map(&mut *convert).collect()),
                 Action::Pipeline(Pipeline { stages, line_buffers, chunks }) => {
                     let stages = stages.into_iter().map(&mut *convert).collect();
                     Action::Pipeline(Pipeline { stages, line_buffers, chunks })
@@ -178,7 +182,7 @@ impl Step<Kernel> {
     pub fn own_buffers(&self) -> Vec<BufferId> {
         let of_kernels = self.kernels().iter().flat_map(|kernel| [kernel.reads(), kernel.writes()].concat());
         match &self.action {
-            Action::Run(_) | Action::Pipeline(_) => of_kernels.collect(),
+            Action::Run(_) | Action::Siblings(_) | Action::Pipeline(_) => of_kernels.collect(),
             Action::TopK(top_k) => of_kernels.chain([top_k.scores, top_k.result]).collect(),
             Action::Copy { from, to } => vec![*from, *to],
             Action::Interpret { operands, result, .. } => operands.iter().chain([result]).map(|x| x.buffer).collect(),
@@ -205,8 +209,8 @@ impl Step<Kernel> {
         };
         match &mut self.action {
             Action::Run(kernel) => kernel.for_each_operand(&mut |mut operand| replace(operand.buffer())),
-            Action::Pipeline(pipeline) => {
-                for kernel in &mut pipeline.stages {
+            Action::Siblings(kernels) | Action::Pipeline(Pipeline { stages: kernels, .. }) => {
+                for kernel in kernels {
                     kernel.for_each_operand(&mut |mut operand| replace(operand.buffer()));
                 }
             }

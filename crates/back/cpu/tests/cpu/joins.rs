@@ -9,7 +9,7 @@ use tenrace_tensor::Tensor;
 use crate::{assert_agree, awkward, compilers, for_each_seed, whole_numbers, with_cache};
 
 /// A product with `batch` leading axes, over the last axis of `x` and the axis `summed` of `y`.
-fn product(builder: &mut Builder, x: Value, y: Value, batch: usize, summed: usize) -> Value {
+pub fn product(builder: &mut Builder, x: Value, y: Value, batch: usize, summed: usize) -> Value {
     let (lhs_batch, rhs_batch) = (Vec::from_iter(0..batch), Vec::from_iter(0..batch));
     let (lhs_contracting, rhs_contracting) = (vec![builder.shape(x).len() - 1], vec![summed]);
     let dot = Prim::Dot { lhs_batch, rhs_batch, lhs_contracting, rhs_contracting, accumulator: F32, result: F32 };
@@ -150,4 +150,27 @@ fn an_update_takes_over_an_input_only_if_nobody_else_has_it() {
     assert_eq!(plan.run(&mut kept.clone(), &[], &Interrupt::default()).unwrap()[0], in_place);
     assert_eq!(kept, new_inputs());
     assert_eq!(in_place.values::<f32>().unwrap()[55..57], [0.0, 1.0]);
+}
+
+#[test]
+fn products_of_one_factor_are_one_step_unless_one_needs_another() {
+    for (rows, is_chained) in [(1, false), (50, false), (50, true)] {
+        let rng = &mut Rng::with_seed(0);
+        let mut builder = Builder::new();
+        let x = builder.argument(F32, &[rows, 64]);
+        let mut results = Vec::new();
+        for columns in [200, 200, 130] {
+            let weights = builder.constant(whole_numbers(rng, F32, &[64, columns]));
+            results.push(product(&mut builder, x, weights, 0, 0));
+        }
+        if is_chained {
+            results[1] = builder.apply(Prim::Add, &[results[1], results[0]]).unwrap();
+        }
+        let (program, mut inputs) = (builder.finish(&results), [whole_numbers(rng, F32, &[rows, 64])]);
+        assert_agree(&compilers(), &program, &inputs, "siblings");
+        let plan = compilers()[0].compile(&program).unwrap();
+        let (_, steps) = plan.profile(&mut inputs, &[], &Interrupt::default()).unwrap();
+        let products = steps.iter().filter(|step| step.name.contains("matmul")).count();
+        assert_eq!(products, if is_chained { 2 } else { 1 });
+    }
 }

@@ -7,6 +7,7 @@ mod joins;
 mod kernels;
 mod layers;
 mod long_sums;
+mod masks;
 mod math;
 mod open;
 mod plans;

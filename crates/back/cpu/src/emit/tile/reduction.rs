@@ -16,6 +16,8 @@ use crate::schedule::tiling::{Tiling, row_loop};
 
 /// About this many multiply-adds make a round of the innermost loop.
 const MULTIPLY_ADDS_PER_ROUND: usize = 40;
+/// One row loads a vector for each multiply-add, and waits for those long enough to hide a short loop's overhead.
+const MULTIPLY_ADDS_PER_ROUND_OF_ONE_ROW: usize = 16;
 const MOST_ITERATIONS_PER_ROUND: usize = 8;
 /// An innermost loop of no more multiply-adds than this is unrolled fully.
 const MOST_UNROLLED_MULTIPLY_ADDS: usize = 112;
@@ -190,7 +192,8 @@ impl<'a> ReductionLoops<'a, '_> {
         if !self.is_innermost(dim) {
             return 1;
         }
-        if count * rows * self.multiplier.vectors <= MOST_UNROLLED_MULTIPLY_ADDS {
+        let most = if rows == 1 { 2 * MULTIPLY_ADDS_PER_ROUND_OF_ONE_ROW } else { MOST_UNROLLED_MULTIPLY_ADDS };
+        if count * rows * self.multiplier.vectors <= most {
             return count;
         }
         self.rolled_unroll_factor(rows)
@@ -206,13 +209,14 @@ impl<'a> ReductionLoops<'a, '_> {
             // With half the registers a tile is half as large, and takes twice the iterations to outweigh the loop.
             return self.code.lanes * 32usize.div_ceil(self.code.vector_registers);
         }
-        MULTIPLY_ADDS_PER_ROUND.div_ceil(multiply_adds).min(MOST_ITERATIONS_PER_ROUND).next_power_of_two()
+        let per_round = if rows == 1 { MULTIPLY_ADDS_PER_ROUND_OF_ONE_ROW } else { MULTIPLY_ADDS_PER_ROUND };
+        per_round.div_ceil(multiply_adds).min(MOST_ITERATIONS_PER_ROUND).next_power_of_two()
     }
 
-    /// Whether the tile must prefetch so fast that the longest round would give a stream at least half its parts.
+    /// Whether the tile must prefetch so fast that the longest round would give a stream most of its parts.
     fn waits_for_memory(&self) -> bool {
         let longest_round = WORD * (MOST_ITERATIONS_PER_ROUND * self.tiling.vectors * self.code.lanes) as i64;
-        self.strip.streams.iter().any(|stream| stream.ideal_round() <= 2 * longest_round)
+        self.strip.streams.iter().any(|stream| 2 * stream.ideal_round() <= 3 * longest_round)
     }
 
     /// A loop of `rounds` rounds, each `unroll` iterations of the loop `dim`. It carries the two pointers of the
