@@ -73,7 +73,7 @@ fn inputs(Sizes { heads, queries, keys, depth }: Sizes, rng: &mut Rng) -> Vec<Te
 
 #[test]
 fn no_mask_and_no_outlier_changes_an_answer() {
-    for seed in seeds(10) {
+    for seed in seeds(30) {
         let rng = &mut Rng::with_seed(seed);
         let (heads, queries) = (rng.usize(1..3), rng.usize(20..70));
         let sizes = Sizes { heads, queries, keys: rng.usize(128..300), depth: rng.usize(4..34) };
@@ -89,8 +89,9 @@ fn no_mask_and_no_outlier_changes_an_answer() {
                 for (&found, &expected) in
                     found[0].values::<f32>().unwrap().iter().zip(expected[0].values::<f32>().unwrap())
                 {
-                    let is_same = found == expected || (found.is_nan() && expected.is_nan());
-                    let is_close = (found - expected).abs() <= 1e-3 * (1.0 + expected.abs());
+                    // A weight that is subnormal in the interpreter is zero here, and makes a NaN of an infinity.
+                    let is_same = found == expected || (found.is_nan() && !expected.is_finite());
+                    let is_close = expected.is_finite() && (found - expected).abs() <= 1e-3 * (1.0 + expected.abs());
                     assert!(is_same || is_close, "seed {seed}, round {round}, {sizes:?}: {found}, not {expected}");
                 }
             }
