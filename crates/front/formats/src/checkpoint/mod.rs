@@ -1,5 +1,6 @@
 //! TensorFlow's checkpoints: an index, and data files whose tensors are checked as they are asked for.
 
+mod checker;
 mod slices;
 mod table;
 mod write;
@@ -11,13 +12,17 @@ use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
-use crc32c::{crc32c, crc32c_append};
+use crc32c::crc32c_append;
 use tenrace_ir::Type;
 use tenrace_tensor::{Buffer, DType, Error, Result, Tensor, bail, element_count, ensure};
 
+use self::checker::{Check, Checker};
 pub use self::write::write;
 use crate::proto::{self, BundleEntryProto, BundleHeaderProto};
 use crate::snapshot;
+
+/// A smaller tensor is checked at once, since importing may read its values.
+const LEAST_CHECKED_LATER: usize = 16 << 10;
 
 fn missing(file: &Path) -> String {
     format!("{}: it is missing; copy the model with all of its variables' files", file.display())
@@ -29,6 +34,7 @@ pub struct Checkpoint {
     entries: HashMap<Vec<u8>, Bytes>,
     shard_count: i32,
     shards: HashMap<i32, Buffer>,
+    checker: Option<Checker>,
 }
 
 impl Checkpoint {
@@ -44,16 +50,29 @@ impl Checkpoint {
             if header.big_endian {
                 return Err(Error::unsupported("it is big-endian; save the model again on a little-endian machine"));
             }
-            Ok(Checkpoint { prefix: prefix.into(), entries, shard_count: header.num_shards, shards: HashMap::new() })
+            Ok(Checkpoint {
+                prefix: prefix.into(),
+                entries,
+                shard_count: header.num_shards,
+                shards: HashMap::new(),
+                checker: None,
+            })
         };
         read().map_err(|error| error.within(path.display()))
     }
 
     /// As [`Checkpoint::open`], and also reads the first data file, in which most checkpoints hold everything.
+    /// Large tensors are then given out before they are checked, so the caller must [`Checkpoint::finish`].
     pub fn open_and_read(prefix: &Path) -> Result<Checkpoint> {
         let mut checkpoint = Checkpoint::open(prefix)?;
         checkpoint.shards.insert(0, snapshot::weights(&checkpoint.shard_path(0))?);
+        checkpoint.checker = Checker::start().ok();
         Ok(checkpoint)
+    }
+
+    /// Fails if a tensor that has been given out is damaged.
+    pub fn finish(self) -> Result<()> {
+        self.checker.map_or(Ok(()), Checker::finish)
     }
 
     fn shard_path(&self, shard: i32) -> PathBuf {
@@ -74,12 +93,12 @@ impl Checkpoint {
         let wanted = slices::parse(spec, &shape)?;
         let mut pieces = Vec::new();
         if entry.slices.is_empty() {
-            pieces.push((slices::parse("", &shape)?, self.stored(key.as_bytes())?));
+            pieces.push((slices::parse("", &shape)?, self.stored(key, key.as_bytes())?));
         }
         for slice in &entry.slices {
             let ranges = slice.ranges(&shape)?;
             if !slices::overlap(&ranges, &wanted).iter().any(|range| range.is_empty()) {
-                let piece = self.stored(&slice.key(key))?;
+                let piece = self.stored(key, &slice.key(key))?;
                 let fits = piece.dtype() == dtype && piece.shape() == slices::shape_of(&ranges);
                 ensure!(fits, "one of its slices is stored with another type or shape");
                 pieces.push((ranges, piece));
@@ -101,7 +120,8 @@ impl Checkpoint {
         }
     }
 
-    fn stored(&mut self, key: &[u8]) -> Result<Tensor> {
+    /// The entry `key`, which is the tensor `name` or a slice of it.
+    fn stored(&mut self, name: &str, key: &[u8]) -> Result<Tensor> {
         let (entry, dtype, shape) = self.entry(key)?;
         let path = self.shard_path(entry.shard_id);
         ensure!(self.shards.contains_key(&entry.shard_id) || path.exists(), "{}", missing(&path));
@@ -113,14 +133,19 @@ impl Checkpoint {
         let Some(data) = range().and_then(|range| shard.slice(range)) else {
             bail!("{} is cut short; copy the model again", path.display());
         };
-        let (tensor, crc) = if dtype == DType::String {
-            strings(data.bytes(), &shape).map_err(|error| error.within(path.display()))?
-        } else {
-            let crc = crc32c(data.bytes());
-            data.release();
-            (Tensor::from_buffer(dtype, &shape, data)?, crc)
-        };
-        ensure!(is_stored_as(crc, entry.crc32c), "{} is damaged: wrong checksum; copy the model again", path.display());
+        let damage = Error::invalid(format!("{} is damaged: wrong checksum; copy the model again", path.display()));
+        if dtype == DType::String {
+            let (tensor, crc) = strings(data.bytes(), &shape).map_err(|error| error.within(path.display()))?;
+            return if is_stored_as(crc, entry.crc32c) { Ok(tensor) } else { Err(damage) };
+        }
+        let tensor = Tensor::from_buffer(dtype, &shape, data.clone())?;
+        let check = Check { data, stored_crc: entry.crc32c, damage };
+        match &self.checker {
+            Some(checker) if check.data.bytes().len() >= LEAST_CHECKED_LATER => {
+                checker.add(Check { damage: check.damage.within(format_args!("checkpoint tensor '{name}'")), ..check });
+            }
+            _ => check.run()?,
+        }
         Ok(tensor)
     }
 }

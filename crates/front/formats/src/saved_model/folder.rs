@@ -87,6 +87,11 @@ impl<'a> Folder<'a> {
         })
     }
 
+    /// Fails if a tensor that has been read is damaged.
+    pub fn finish(self) -> Result<()> {
+        self.checkpoint.map_or(Ok(()), Checkpoint::finish)
+    }
+
     /// A tensor of the checkpoint.
     pub fn read(&mut self, stored: &Stored) -> Result<Tensor> {
         let tensor = self.checkpoint()?.tensor(&stored.key, &stored.slice)?;

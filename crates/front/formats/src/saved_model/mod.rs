@@ -105,7 +105,9 @@ fn import_meta_graph(
         builder.table_initializer(table, contents)?;
     }
     builder.initializer(&init_nodes(meta)).map_err(|error| error.within("the init op"))?;
-    builder.finish()
+    let graph = builder.finish()?;
+    folder.finish()?;
+    Ok(graph)
 }
 
 fn signatures(meta: &MetaGraphDef) -> Result<Vec<Signature>> {
