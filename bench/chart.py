@@ -22,7 +22,11 @@ if __name__ == "__main__":
     colors = ["#3b6ea5" if ratio >= 1 else "#b5533c" for ratio, *_ in leads]
     bars = axes.barh([model for *_, model in leads], [ratio - 1 for ratio, *_ in leads], left=1, color=colors)
     axes.bar_label(bars, [f"{ratio:.2f}× {peer}" for ratio, peer, _ in leads], padding=4)
-    axes.set(xscale="log", xlim=(min(0.8, leads[0][0] / 4), 4 * leads[-1][0]), xlabel="the fastest peer's time over tenrace's")
+    axes.set(
+        xscale="log",
+        xlim=(min(0.8, leads[0][0] / 4), 4 * leads[-1][0]),
+        xlabel="the fastest peer's time over tenrace's",
+    )
     ticks = [tick for tick in (0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20) if tick >= leads[0][0] / 2]
     axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     axes.minorticks_off()

@@ -15,6 +15,16 @@ use crate::schedule::tiling::{column_loop, row_loop};
 /// An epilogue of more cycles a vector than this is long.
 const LONG: f64 = 7.0;
 
+pub fn is_long(nest: &Nest) -> bool {
+    let mut cycles = 0.0;
+    for expr in &nest.exprs {
+        if let Term::Map(prim, _) = &expr.term {
+            cycles += arithmetic::cycles(prim);
+        }
+    }
+    cycles > LONG
+}
+
 #[derive(Clone, Copy)]
 pub struct DeferredEpilogue<'a, 's> {
     context: Context<'a>,
@@ -27,17 +37,11 @@ pub struct DeferredEpilogue<'a, 's> {
 impl<'a, 's> DeferredEpilogue<'a, 's> {
     /// `None` unless the epilogue of the tiled `nest` is long, and one of its results has room for the sums.
     pub fn new(context: Context<'a>, nest: &'s Nest) -> Option<Self> {
-        let mut cycles = 0.0;
-        for expr in &nest.exprs {
-            if let Term::Map(prim, _) = &expr.term {
-                cycles += arithmetic::cycles(prim);
-            }
-        }
         let store = nest.stores.iter().find(|store| {
             let is_read = nest.loads().any(|load| load.address.buffer == store.to.buffer);
             nest.exprs[store.value].dtype.size() == WORD_BYTES && !is_read
         })?;
-        if cycles <= LONG || !store.to.is_direct() {
+        if !is_long(nest) || !store.to.is_direct() {
             return None;
         }
         Some(DeferredEpilogue { context, nest, reduction: nest.reduction()?, sums: &store.to })

@@ -28,7 +28,7 @@ use self::multiply::{Cursor, Multiplier};
 use self::reduction::ReductionLoops;
 use super::bundle::Bundle;
 use super::elementwise::constant;
-use super::epilogue::DeferredEpilogue;
+use super::epilogue::{self, DeferredEpilogue};
 use super::evaluate::{Context, Evaluator, Iteration};
 use super::prefetch::{self, LINE, Stream};
 use super::tasks::{Count, Launch, TaskRange};
@@ -39,6 +39,8 @@ use crate::schedule::tiling::{Tiling, column_loop, row_loop};
 
 /// [`WORD_BYTES`], for addresses.
 const WORD: i64 = WORD_BYTES as i64;
+/// A lower tile repeats even a long epilogue for each row.
+const FEWEST_LOOPED_ROWS: usize = 4;
 /// Prefetches are paced for this many tasks on a block of panels, where the true count is a run-time value.
 const TYPICAL_OPEN_TASKS: usize = 6;
 
@@ -243,11 +245,27 @@ impl<'a> TileEmitter<'a, '_> {
         let loops = ReductionLoops { context: self.context, code, nest, tiling, strip, panel_start: right, multiplier };
         let sums = loops.emit(nest.parallel, &Cursor { left, right, rows: 0..height }, zeros);
 
+        if self.deferred.is_none() && height >= FEWEST_LOOPED_ROWS && epilogue::is_long(nest) {
+            return self.store_in_a_loop(&corner, &sums, height, width);
+        }
         for (row, sums) in sums.chunks(multiplier.vectors).enumerate() {
             let mut iteration = corner.clone();
             iteration.indices[self.rows].constant += row as i64;
             self.store_row(iteration, sums, width);
         }
+    }
+
+    /// Stores a tile with one copy of its epilogue, where that is long and the result has no room for the sums. Each
+    /// iteration takes the first row of the sums, and moves the others up.
+    fn store_in_a_loop(&self, corner: &Iteration<'a>, sums: &[Bundle<'a>], height: usize, width: usize) {
+        let vectors = sums.len() / height;
+        let top = corner.indices[self.rows];
+        self.context.code.repeat((0, height as i64, 1), sums, |row, mut sums| {
+            let row = top.variable.map_or(row, |top| top + row);
+            self.store_row(corner.with(self.rows, Some(row), top.constant), &sums[..vectors], width);
+            sums.copy_within(vectors.., 0);
+            sums
+        });
     }
 
     /// Passes the `sums` of the `width` columns from `start` on to the epilogue, a few vectors at a time.
