@@ -39,7 +39,7 @@ pub fn needed_keys<'a>(context: Context<'a>, first: &Kernel, last: &Kernel) -> B
     let scores = Product { context, nest, tiling };
     let search = Search { scores, values: Product { context, nest: last_nest, tiling: last_tiling } };
     let keys = scores.extent(column_loop(nest));
-    context.code.when(search.looks_masked(), &[keys], || vec![search.from_the_right()])[0]
+    context.code.when(search.looks_masked(), &[keys], || vec![search.remaining_keys()])[0]
 }
 
 #[derive(Clone, Copy)]
@@ -131,7 +131,7 @@ impl<'a> Search<'a, '_> {
         self.scores.score(&last, zero).lt(self.scores.score(&first, zero) - GAP).any()
     }
 
-    fn from_the_right(&self) -> Bundle<'a> {
+    fn remaining_keys(&self) -> Bundle<'a> {
         let scores = self.scores;
         let code = scores.context.code;
         let columns = column_loop(scores.nest);

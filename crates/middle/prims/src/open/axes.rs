@@ -261,8 +261,9 @@ impl Walker<'_> {
     }
 
     fn constant(&mut self, result: Value, prims: &[Prim]) -> Result<Vec<Axis>> {
-        let tensor_of = |prim| if let &Prim::Constant { ref value } = prim { Some(value) } else { None };
-        let tensors = Vec::from_iter(prims.iter().filter_map(tensor_of));
+        let tensors =
+            prims.iter().filter_map(|prim| if let Prim::Constant { value } = prim { Some(value) } else { None });
+        let tensors = Vec::from_iter(tensors);
         // Weights are known by their address, so that they need not be read.
         let is_same = |tensor: &&Tensor| {
             let is_shared = tensor.dtype().is_plain() && std::ptr::eq(tensor.bytes(), tensors[0].bytes());
