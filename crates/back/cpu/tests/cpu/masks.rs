@@ -17,7 +17,7 @@ struct Sizes {
     depth: usize,
 }
 
-fn softmax(builder: &mut Builder, scores: Value) -> Value {
+pub fn softmax(builder: &mut Builder, scores: Value) -> Value {
     let shape = builder.shape(scores).to_vec();
     let of_rows = |builder: &mut Builder, combine, x| {
         let totals = builder.apply(Prim::Reduce { combine, axes: vec![2], accumulator: F32, result: F32 }, &[x]);

@@ -12,6 +12,8 @@ use tenrace_prims::{Builder, Combine, Interrupt, Prim, Program, interpret};
 use tenrace_tensor::DType::{F32, I32};
 use tenrace_tensor::{Result, Tensor};
 
+use crate::joins::product;
+use crate::masks::softmax;
 use crate::{awkward, compiler, difference, pick, seeds, targets, whole_numbers};
 
 /// A value, and which of its axes are open.
@@ -291,6 +293,32 @@ fn a_long_sum_in_blocks_ends_where_the_call_does() {
     let program = open_program(&long_product, &[8, 4800]).unwrap();
     let all_sizes = [[1, 1], [2, 511], [1, 513], [2, 4099]];
     assert_eq!(assert_agrees_at(&program, &long_product, &all_sizes, 1 << 20, "long sums"), 4);
+}
+
+/// `x[a, b, 24]` attends to its earlier rows. The scores lie so far apart that only the best have any weight.
+fn causal_attention(mut builder: Builder, sizes: &[usize]) -> Result<(Program, Vec<usize>)> {
+    let (shape, square) = (vec![sizes[0], sizes[1], 24], vec![sizes[0], sizes[1], sizes[1]]);
+    let x = builder.argument(F32, &shape);
+    let scores = product(&mut builder, x, x, 1, 2);
+    let scale = builder.splat(&Tensor::scalar(256f32), &square)?;
+    let scores = builder.apply(Prim::Mul, &[scores, scale])?;
+    let rows = builder.apply(Prim::Iota { dtype: I32, shape: square.clone(), axis: 1 }, &[])?;
+    let columns = builder.apply(Prim::Iota { dtype: I32, shape: square.clone(), axis: 2 }, &[])?;
+    let is_seen = builder.apply(Prim::Le, &[columns, rows])?;
+    let hidden = builder.splat(&Tensor::scalar(-1e9f32), &square)?;
+    let scores = builder.apply(Prim::Select, &[is_seen, scores, hidden])?;
+    let weights = softmax(&mut builder, scores);
+    let result = product(&mut builder, weights, x, 1, 1);
+    Ok((builder.finish(&[result]), shape))
+}
+
+#[test]
+fn masked_keys_are_left_out_at_any_length() {
+    let program = open_program(&causal_attention, &[8, 208]).unwrap();
+    let plan = compiler(targets()[0].clone(), 1 << 20).compile(&program).unwrap();
+    assert!(plan.kernels().concat().iter().any(|(name, _)| name.starts_with("masked bands")));
+    let all_sizes = [[1, 1], [2, 49], [1, 64], [1, 131], [2, 208]];
+    assert_eq!(assert_agrees_at(&program, &causal_attention, &all_sizes, 1 << 20, "causal attention"), 5);
 }
 
 #[test]

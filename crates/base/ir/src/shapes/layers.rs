@@ -1,5 +1,7 @@
 //! Shape rules of reductions, products and the layers of networks.
 
+use tenrace_tensor::DType;
+
 use super::site::{Dims, Site, divided_up, minus, plus, size, times};
 use super::{Shapes, channels_first, normal_axis};
 use crate::geometry::{Equation, Label, broadcast_shapes, same_length};
@@ -92,8 +94,13 @@ pub(super) fn convolution(site: &Site) -> Option<Dims> {
     Some(dims)
 }
 
-/// TFLite's convolutions in two dimensions, which have an attribute for each stride and dilation.
-pub(super) fn lite_convolution(site: &Site) -> Option<Dims> {
+/// TFLite's convolutions in two dimensions. Most of its ops are lowered to find their shapes, but to lower one of these
+/// on quantised data computes all its scales, which would delay loading.
+pub(super) fn quantized_convolution(site: &Site) -> Option<Dims> {
+    let data = *site.graph.operands(site.op).first()?;
+    if site.graph.ty(data).dtype().is_some_and(DType::is_float) {
+        return None;
+    }
     let axes = site.graph.kind(site.op).info().filter?;
     let filter = site.dims(1).filter(|dims| dims.len() == 4)?;
     let per_axis = |height, width| Some(vec![1, size(site.get(height)), size(site.get(width)), 1]);

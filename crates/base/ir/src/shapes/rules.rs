@@ -47,7 +47,7 @@ pub fn by_rule(site: &Site) -> Option<Shapes> {
         "matmul" => layers::matmul(site),
         "einsum" => layers::einsum(site),
         "convolution" => layers::convolution(site),
-        "lite_convolution" => layers::lite_convolution(site),
+        "quantized_convolution" => layers::quantized_convolution(site),
         "transposed_convolution" => site.shape_operand(0).filter(|dims| dims.len() > 2),
         "pool" => layers::pool(site),
         "resize" => layers::resize(site),

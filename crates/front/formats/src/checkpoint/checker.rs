@@ -48,3 +48,32 @@ impl Checker {
         self.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use tenrace_tensor::{DType, Tensor};
+
+    use crate::checkpoint::{Checkpoint, write};
+
+    #[test]
+    fn a_large_tensor_that_is_damaged_is_named_at_the_end() {
+        let folder = tempfile::tempdir().unwrap();
+        let prefix = folder.path().join("variables");
+        let zeros = Tensor::zeros(DType::F32, &[10_000]).unwrap();
+        write(&prefix, &BTreeMap::from([("a".into(), zeros.clone()), ("b".into(), zeros)])).unwrap();
+        let data = folder.path().join("variables.data-00000-of-00001");
+        let mut bytes = std::fs::read(&data).unwrap();
+        bytes[60_000] = 1;
+        std::fs::write(&data, bytes).unwrap();
+
+        let read = |key| {
+            let mut checkpoint = Checkpoint::open_and_read(&prefix).unwrap();
+            checkpoint.tensor(key, "").and_then(|_| checkpoint.finish())
+        };
+        read("a").unwrap();
+        let message = read("b").unwrap_err().to_string();
+        assert!(message.contains("tensor 'b'") && message.contains("wrong checksum"), "{message}");
+    }
+}
