@@ -20,6 +20,8 @@ pub(crate) struct Cx<'a> {
     pub size_arguments: Vec<usize>,
     /// In a probe: the arguments whose examples went through more than sums and products.
     pub decisive: BTreeSet<usize>,
+    /// In a probe: the differences whose signs have decided what was built.
+    pub margins: Vec<i64>,
     /// The least and the greatest value of loop counters, and of integers computed from them.
     pub ranges: HashMap<Value, (i64, i64)>,
     /// The op being lowered.
@@ -44,6 +46,7 @@ impl<'a> Cx<'a> {
             keyed: BTreeSet::new(),
             size_arguments: Vec::new(),
             decisive: BTreeSet::new(),
+            margins: Vec::new(),
             ranges: HashMap::new(),
             op: source.module(),
             operands: Vec::new(),

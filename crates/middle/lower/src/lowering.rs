@@ -89,7 +89,8 @@ impl<'a> Lowering<'a> {
         let example = |&place: &usize| self.cx.examples[place].clone();
         let size_arguments = self.cx.size_arguments.iter().filter_map(example).collect();
         let decisive = self.cx.decisive.iter().filter_map(example).collect();
-        Probe { program: self.finish_with_variables(results, variables), size_arguments, decisive }
+        let margins = self.cx.margins.clone();
+        Probe { program: self.finish_with_variables(results, variables), size_arguments, decisive, margins }
     }
 
     /// The program that returns `results`, which must be bound.

@@ -34,12 +34,23 @@ impl Cx<'_> {
                 }
                 Source::Result(op, _) => {
                     let operands: Vec<&Tensor> = graph.operands(op).iter().map(|operand| &tensors[operand]).collect();
-                    evaluate(&Prim::of(graph, op).expect("the builder made it"), &operands)?
+                    let prim = Prim::of(graph, op).expect("the builder made it");
+                    if self.builder.is_probing() {
+                        self.margins.extend(margins_of(&prim, &operands));
+                    }
+                    evaluate(&prim, &operands)?
                 }
             };
             tensors.insert(value, tensor);
         }
         Ok(tensors[&x].clone())
+    }
+
+    /// Notes that what is built holds only while `a` stays on its side of `b`, or equals it.
+    pub fn note_order(&mut self, a: i64, b: i64) {
+        if self.builder.is_probing() {
+            self.margins.push(margin(a, b));
+        }
     }
 
     /// `x` and all that it depends on, each value after its operands.
@@ -161,8 +172,27 @@ impl Cx<'_> {
     }
 }
 
+/// `a - b`, where a number beyond every size, such as the greatest int64, counts as a smaller one that still is.
+fn margin(a: i64, b: i64) -> i64 {
+    const BEYOND_SIZES: i64 = 1 << 48;
+    a.clamp(-BEYOND_SIZES, BEYOND_SIZES) - b.clamp(-BEYOND_SIZES, BEYOND_SIZES)
+}
+
+/// The differences between the numbers that a maximum or a minimum chooses from.
+fn margins_of(prim: &Prim, operands: &[&Tensor]) -> Vec<i64> {
+    let numbers = |place: usize| operands[place].to_f64s().unwrap_or_default().into_iter().map(|number| number as i64);
+    match prim {
+        Prim::Max | Prim::Min => numbers(0).zip(numbers(1)).map(|(a, b)| margin(a, b)).collect(),
+        Prim::Reduce { combine: Combine::Max, axes, .. } if axes.len() == operands[0].shape().len() => {
+            let greatest = numbers(0).max().unwrap_or(0);
+            numbers(0).map(|number| margin(greatest, number)).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
 /// The arguments among `needed` that reach an op whose result may jump as they grow, such as a remainder or a test.
-/// A maximum only bends, which probes at both ends of a range show.
+/// A maximum only bends, where its margins say.
 fn decisive_arguments(graph: &Graph, needed: &BTreeSet<Value>) -> Vec<usize> {
     let mut decisive = BTreeSet::new();
     let mut places = Vec::new();
@@ -185,7 +215,8 @@ fn decisive_arguments(graph: &Graph, needed: &BTreeSet<Value>) -> Vec<usize> {
             {
                 &[]
             }
-            Some(Prim::Reduce { combine: Combine::Add | Combine::Mul | Combine::Max, .. }) => &[],
+            Some(Prim::Reduce { combine: Combine::Add | Combine::Mul, .. }) => &[],
+            Some(Prim::Reduce { combine: Combine::Max, .. }) if graph.ty(*value).dims() == Some(&[]) => &[],
             Some(Prim::Gather { .. } | Prim::DynamicSlice { .. }) => &operands[1..],
             Some(Prim::Select) => &operands[..1],
             _ => operands,

@@ -175,3 +175,42 @@ fn a_shape_that_keeps_coming_gets_exact_kernels() {
     }
     pair.call(&[300, 500]).unwrap();
 }
+
+/// The op that makes `%to` from the rows `begin:end` of `%from`, where each bound names a vector of one element.
+fn rows(to: &str, from: &str, begin: &str, end: &str) -> String {
+    format!(r#"%{to} = "tf.StridedSlice"(%{from}, %{begin}, %{end}, %step) : (!f, !i, !i, !i) -> !f"#)
+}
+
+/// Defines each name as a vector of one element.
+fn vectors(numbers: &[(&str, i32)]) -> String {
+    let constant = |(name, n): &(&str, i32)| {
+        format!(r#"%{name} = "tf.Const"() {{value = dense<{n}> : tensor<1xi32>}} : () -> !i"#) + "\n"
+    };
+    numbers.iter().map(constant).collect()
+}
+
+#[test]
+fn a_clamp_that_the_next_slice_hides_still_holds() {
+    let constants = vectors(&[("step", 1), ("most", 33), ("begin", -5), ("end", -2)]);
+    let pair =
+        Pair::new(&[constants, rows("head", "x", "first", "most"), rows("y", "head", "begin", "end")].join("\n"));
+    for length in [200, 300, 250].into_iter().chain(shuffled(60)) {
+        pair.call(&[length, 2]).unwrap();
+    }
+}
+
+#[test]
+fn either_of_two_sizes_may_be_the_lesser() {
+    let sizes = r#"%shape = "tf.Shape"(%x) : (!f) -> !i
+        %height = "tf.GatherV2"(%shape, %first, %c0) : (!i, !i, !i) -> !i
+        %width = "tf.GatherV2"(%shape, %step, %c0) : (!i, !i, !i) -> !i
+        %lesser = "tf.Minimum"(%height, %width) : (!i, !i) -> !i"#;
+    let negated = r#"%y = "tf.Neg"(%head) : (!f) -> !f"#;
+    for end in ["width", "lesser"] {
+        let body = [&vectors(&[("step", 1)]), sizes, &rows("head", "x", "first", end), negated].join("\n");
+        let pair = Pair::new(&body);
+        for shape in [[3, 400], [5, 500], [4, 450], [6, 300], [9, 4], [2, 7], [30, 29], [5, 5]] {
+            pair.call(&shape).unwrap();
+        }
+    }
+}

@@ -43,6 +43,7 @@ struct Attempt {
     /// As in a [`Probe`].
     size_arguments: Vec<Tensor>,
     decisive: Vec<Tensor>,
+    margins: Vec<i64>,
 }
 
 impl Whole {
@@ -56,8 +57,9 @@ impl Whole {
 
     /// The same ops as a probe of an open program.
     pub(crate) fn probe(module: &Module, index: usize, shapes: &[(String, Vec<usize>)]) -> Result<Probe> {
-        let Attempt { whole, size_arguments, decisive, .. } = Whole::attempt(module, index, shapes, &[], &[], true)?;
-        Ok(Probe { program: whole.program, size_arguments, decisive })
+        let Attempt { whole, size_arguments, decisive, margins, .. } =
+            Whole::attempt(module, index, shapes, &[], &[], true)?;
+        Ok(Probe { program: whole.program, size_arguments, decisive, margins })
     }
 
     fn attempt(
@@ -107,7 +109,7 @@ impl Whole {
         refusals.finish(&signature.name)?;
 
         let keyed = lowering.keyed();
-        let Probe { program, size_arguments, decisive } = lowering.finish_probe(graph.yielded(body), &places);
+        let Probe { program, size_arguments, decisive, margins } = lowering.finish_probe(graph.yielded(body), &places);
         let port = |(spec, &value): (&Spec, &Value)| Port {
             name: spec.name.clone(),
             dtype: program.dtype(value),
@@ -115,7 +117,7 @@ impl Whole {
         };
         let outputs = signature.outputs.iter().zip(program.graph().yielded(program.body())).map(port).collect();
         let whole = Whole { program, signature: signature.name.clone(), inputs, fixed, outputs, variables };
-        Ok(Attempt { whole, keyed, size_arguments, decisive })
+        Ok(Attempt { whole, keyed, size_arguments, decisive, margins })
     }
 }
 

@@ -224,7 +224,7 @@ type Maker<'a> = &'a dyn Fn(Builder, &[usize]) -> Result<(Program, Vec<usize>)>;
 fn open_program(make: Maker, capacities: &[usize]) -> Result<Program> {
     generalise(capacities, &mut |sizes| {
         let (program, _) = make(Builder::probing(), sizes)?;
-        Ok(Probe { program, size_arguments: Vec::new(), decisive: Vec::new() })
+        Ok(Probe { program, size_arguments: Vec::new(), decisive: Vec::new(), margins: Vec::new() })
     })
 }
 

@@ -108,6 +108,10 @@ impl Cx<'_> {
             spans.push(if size == -1 || self.is_constant(start) {
                 let start = self.int(start, "begin")?;
                 ensure!((0..=last).contains(&start), "{}", message.replace("{}", &start.to_string()));
+                if (start, size) != (0, -1) {
+                    self.note_order(start, 0);
+                    self.note_order(start, last);
+                }
                 Span::contiguous(Start::Fixed(start as usize), if size == -1 { length - start } else { size } as usize)
             } else {
                 Span::contiguous(Start::Computed(self.check_indices(start, 0..last + 1, &message)?), size as usize)
@@ -168,6 +172,7 @@ impl Cx<'_> {
                     Some(distance) if masks.ends_are_offsets => Span::within(whole[axis], first, distance, step),
                     _ => Span::range(whole[axis], first, last, step),
                 };
+                self.note_clamps(whole[axis], [first, last], step, masks.ends_are_offsets);
                 selection.spans.push(span);
                 selection.shape.push(span.size);
             }
@@ -175,6 +180,37 @@ impl Cx<'_> {
         let left = whole.len() - selection.spans.len();
         take_whole_axes(&mut selection, left);
         Ok(selection)
+    }
+
+    /// Notes the comparisons behind a [`Span::range`] or a [`Span::within`]. The program does not show them, once this
+    /// slice has merged with the next, or has vanished because it takes everything.
+    fn note_clamps(&mut self, length: usize, [begin, end]: [Option<i64>; 2], step: i64, end_is_offset: bool) {
+        let length = length as i64;
+        let (least, most) = if step > 0 { (0, length) } else { (-1, length - 1) };
+        let mut place = |index: i64| {
+            // The odd number keeps 0 apart from the indices that count from the end.
+            self.note_order(index.saturating_mul(2).saturating_add(1), 0);
+            if index < 0 {
+                self.note_order(index.max(-(1 << 47)) + length, least);
+                (index + length).max(least)
+            } else {
+                self.note_order(index, most);
+                index.min(most)
+            }
+        };
+        let (first, last) = if step > 0 { (least, most) } else { (most, least) };
+        let start = begin.map_or(first, &mut place);
+        match end {
+            Some(distance) if end_is_offset => {
+                self.note_order(distance, 0);
+                self.note_order(distance, last - start);
+            }
+            Some(end) => {
+                let stop = place(end);
+                self.note_order(stop, start);
+            }
+            None => {}
+        }
     }
 
     /// An index along `axis`, where a negative one counts from the end.

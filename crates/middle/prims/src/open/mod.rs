@@ -15,14 +15,15 @@
 //! y = div s, c     [4]       y = div s, c     [4]       y = div s, c     [4]
 //! ```
 //!
-//! The first two probes give each number as a function of the symbols, and the third tests it. Three things turn that
+//! The first two probes give each number as a function of the symbols, and the third tests it. Four things turn that
 //! evidence into a program that can be trusted.
 //!
 //! - `axes` does not take the shapes from the probes. It infers them from the inputs, op by op, and notes the
 //!   inequalities under which each op stays inside its operands. So no call in the [`Domain`] reads padding.
 //! - Lowering reports each size on which it did anything but add and multiply, such as a remainder. None may vary.
-//! - What is left are thresholds, such as a slice that is clamped below some length. Each holds on one side of a size
-//!   and fails on the other, so `floor` finds them by a last probe, at the least sizes.
+//! - It also reports each comparison of sizes, such as one that clamps a slice, as a *margin*. A call is in the domain
+//!   only if every margin has the sign that it had in the probes.
+//! - What is left are special cases of small sizes, which `floor` finds by a last probe, at the least sizes.
 
 mod axes;
 mod extent;
@@ -46,6 +47,8 @@ pub struct Probe {
     pub size_arguments: Vec<Tensor>,
     /// The values that decided what was built, other than through sums and products.
     pub decisive: Vec<Tensor>,
+    /// The differences whose signs decided what was built, as where a slice is clamped. Zero goes with either sign.
+    pub margins: Vec<i64>,
 }
 
 /// The sizes for which an open program holds.
@@ -66,8 +69,14 @@ impl Domain {
             && self.constraints.iter().all(|constraint| constraint.at(sizes) >= 0)
     }
 
-    /// Drops the constraints that the floors and the capacities imply.
+    /// Raises the floors to meet the constraints on single symbols, and drops the constraints that are then implied.
     fn simplify(&mut self) {
+        for constraint in &self.constraints {
+            if let [(symbol, slope @ 1..)] = constraint.terms[..] {
+                let least = (-constraint.constant).max(0).unsigned_abs().div_ceil(slope.unsigned_abs());
+                self.floors[symbol] = self.floors[symbol].max(least as usize);
+            }
+        }
         let least = |constraint: &Extent| {
             let mut corner = self.floors.clone();
             for &(symbol, _) in constraint.terms.iter().filter(|&&(_, slope)| slope < 0) {
@@ -157,6 +166,7 @@ pub fn generalise(capacities: &[usize], probe: &mut dyn FnMut(&[usize]) -> Resul
     assert!(capacities.iter().all(|&capacity| capacity >= LEAST_CAPACITY));
     let probes = Probes::take(capacities, probe)?;
     let mut open = axes::infer(&probes)?;
+    open.domain.constraints.extend(probes.margins()?);
     open.domain.floors = floor::find(&probes, &open, probe);
     open.domain.simplify();
     Ok(Program { open: Some(Arc::new(open)), ..probes.into_program() })

@@ -1,6 +1,6 @@
 //! The sizes at which ops are probed, and the functions of the symbols that fit the numbers in those probes.
 
-use tenrace_tensor::{Result, ensure};
+use tenrace_tensor::{Result, bail, ensure};
 
 use super::{Extent, Probe, Product};
 use crate::Program;
@@ -41,6 +41,24 @@ impl Probes {
 
     pub fn middle(&self) -> &[usize] {
         &self.sizes[self.sizes.len() - 1]
+    }
+
+    /// The margins as constraints, none of which is negative in any probe.
+    pub fn margins(&self) -> Result<Vec<Extent>> {
+        const BENDS: &str = "a size is clamped, or compared with another, to find a shape";
+        let count = self.probes[0].margins.len();
+        ensure!(self.probes.iter().all(|probe| probe.margins.len() == count), "{BENDS}");
+        let mut constraints = Vec::new();
+        for place in 0..count {
+            let mut values = Vec::from_iter(self.probes.iter().map(|probe| probe.margins[place]));
+            if values.iter().any(|&value| value < 0) {
+                values.iter_mut().for_each(|value| *value = -*value);
+            }
+            let keeps_its_sign = values.iter().all(|&value| value >= 0);
+            let Some(constraint) = self.fit_extent(&values).filter(|_| keeps_its_sign) else { bail!("{BENDS}") };
+            constraints.push(constraint);
+        }
+        Ok(constraints)
     }
 
     /// The program at the capacities.
