@@ -31,9 +31,7 @@ def save_models(folder: Path) -> None:
 
     for length in LENGTHS:
         net, function, _ = encoder(length, 256, 8, 2)
-        holder = tf.Module()
-        holder.weights = [variable.value for variable in net.variables]
-        save(f"attention_{length}", holder, function, tf.TensorSpec([1, length, 256]))
+        save(f"attention_{length}", net, function, tf.TensorSpec([1, length, 256]))
 
     for rows in ROWS:
         table = tf.Module()

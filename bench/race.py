@@ -20,8 +20,21 @@ from cases import BENCH, benchmarks
 from engines import ENGINES
 
 
+def one_round(worker: subprocess.Popen, seconds: float) -> dict | None:
+    """Lets a frozen worker time its engine. None if its process ends."""
+    assert worker.stdout
+    worker.send_signal(signal.SIGCONT)
+    try:
+        print(seconds, file=worker.stdin)
+    except BrokenPipeError:
+        return None
+    reply = worker.stdout.readline()
+    worker.send_signal(signal.SIGSTOP)
+    return json.loads(reply) if reply else None
+
+
 def race(entrants: dict[str, tuple[str, Path]], threads: int, rounds: int, seconds: float) -> dict[str, dict]:
-    """Times each named (engine, case). An entrant that cannot load its case is left out of the result."""
+    """Times each named (engine, case). An entrant that cannot load its case, or dies, is left out of the result."""
     workers, results = {}, {}
     try:
         for name, (engine, case) in entrants.items():
@@ -39,14 +52,13 @@ def race(entrants: dict[str, tuple[str, Path]], threads: int, rounds: int, secon
                 results[name] = json.loads(first) | {"first_s": time.perf_counter() - start, "rounds": []}
                 worker.send_signal(signal.SIGSTOP)
         for _ in range(rounds):
-            for name, worker in workers.items():
-                assert worker.stdout
-                worker.send_signal(signal.SIGCONT)
-                print(seconds, file=worker.stdin)
-                reply = json.loads(worker.stdout.readline())
-                worker.send_signal(signal.SIGSTOP)
-                results[name]["rounds"].append(reply["ms"])
-                results[name]["mb"] = reply["mb"]
+            for name in list(results):
+                if reply := one_round(workers[name], seconds):
+                    results[name]["rounds"].append(reply["ms"])
+                    results[name]["mb"] = reply["mb"]
+                else:
+                    print(f"{name} has died, and is left out", file=sys.stderr)
+                    del results[name]
     finally:
         for worker in workers.values():
             worker.kill()
