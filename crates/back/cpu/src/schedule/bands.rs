@@ -20,9 +20,10 @@
 use tenrace_codegen::Target;
 
 use super::align::{align, are_independent};
+use super::joiner::Joiner;
 use super::kernel::Kernel;
 use super::masks;
-use super::step::{Action, Step, count_mentions};
+use super::step::{Action, Step};
 use super::tiling::{column_loop, row_loop};
 use crate::arithmetic::WORD_BYTES;
 use crate::buffer::{BufferId, Buffers, Storage};
@@ -103,23 +104,11 @@ impl Bands {
 
 /// Joins the chains among `steps` that gain from it, with locals for so many `threads`.
 pub fn join(steps: &mut Vec<Step<Kernel>>, buffers: &mut Buffers, target: &Target, threads: usize) {
-    let mentions = count_mentions(steps, buffers);
-    Joiner { buffers, target, threads, mentions }.join_block(steps);
-}
-
-struct Joiner<'a> {
-    buffers: &'a mut Buffers,
-    target: &'a Target,
-    threads: usize,
-    /// How often the whole schedule names each buffer.
-    mentions: Vec<usize>,
+    Joiner::new(steps, buffers, target, threads).in_every_block(steps, Joiner::join_bands);
 }
 
 impl Joiner<'_> {
-    fn join_block(&mut self, steps: &mut Vec<Step<Kernel>>) {
-        for block in steps.iter_mut().flat_map(Step::blocks_mut) {
-            self.join_block(block);
-        }
+    fn join_bands(&mut self, steps: &mut Vec<Step<Kernel>>) {
         let mut first = 0;
         while first < steps.len() {
             let Some((members, bands)) = self.bands_from(steps, first) else {

@@ -10,6 +10,7 @@ pub mod arena;
 pub mod bands;
 mod copies;
 mod encodings;
+mod joiner;
 pub mod kernel;
 pub mod loops;
 pub mod masks;

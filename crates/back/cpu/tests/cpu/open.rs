@@ -280,8 +280,14 @@ fn random_open_programs_agree_with_the_interpreter_at_every_size() {
 fn long_product(mut builder: Builder, sizes: &[usize]) -> Result<(Program, Vec<usize>)> {
     let shape = vec![sizes[0], sizes[1], 24];
     let x = builder.argument(F32, &shape);
-    let (lhs_batch, rhs_batch, lhs_contracting, rhs_contracting) = (vec![0], vec![0], vec![1], vec![1]);
-    let dot = Prim::Dot { lhs_batch, rhs_batch, lhs_contracting, rhs_contracting, accumulator: F32, result: F32 };
+    let dot = Prim::Dot {
+        lhs_batch: vec![0],
+        rhs_batch: vec![0],
+        lhs_contracting: vec![1],
+        rhs_contracting: vec![1],
+        accumulator: F32,
+        result: F32,
+    };
     let products = builder.apply(dot, &[x, x])?;
     let total = Prim::Reduce { combine: Combine::Add, axes: vec![0, 1], accumulator: F32, result: F32 };
     let totals = builder.apply(total, &[x])?;

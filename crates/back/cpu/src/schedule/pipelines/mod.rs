@@ -24,9 +24,10 @@ mod commands;
 use tenrace_codegen::Target;
 
 use self::commands::{Chunks, Link};
+use super::joiner::Joiner;
 use super::kernel::Kernel;
 use super::ranges::task_ranges;
-use super::step::{Action, LineBuffer, Pipeline, Step, count_mentions};
+use super::step::{Action, LineBuffer, Pipeline, Step};
 use crate::buffer::{Buffers, Storage};
 
 const MOST_STAGES: usize = 6;
@@ -35,23 +36,11 @@ const CHUNKINGS: [(usize, f64); 4] = [(8, 0.0), (4, 0.02), (2, 0.03), (1, 0.08)]
 
 /// Joins the chains among `steps` that gain from it into pipelines for so many `threads`.
 pub fn join(steps: &mut Vec<Step<Kernel>>, buffers: &mut Buffers, target: &Target, threads: usize) {
-    let mentions = count_mentions(steps, buffers);
-    Joiner { buffers, target, threads, mentions }.join_block(steps);
-}
-
-struct Joiner<'a> {
-    buffers: &'a mut Buffers,
-    target: &'a Target,
-    threads: usize,
-    /// How often the whole schedule names each buffer.
-    mentions: Vec<usize>,
+    Joiner::new(steps, buffers, target, threads).in_every_block(steps, Joiner::join_pipelines);
 }
 
 impl Joiner<'_> {
-    fn join_block(&mut self, steps: &mut Vec<Step<Kernel>>) {
-        for block in steps.iter_mut().flat_map(Step::blocks_mut) {
-            self.join_block(block);
-        }
+    fn join_pipelines(&mut self, steps: &mut Vec<Step<Kernel>>) {
         let mut first = 0;
         while first < steps.len() {
             if let Some(pipeline) = self.longest_pipeline(&steps[first..]) {
