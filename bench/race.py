@@ -45,7 +45,7 @@ def race(entrants: dict[str, tuple[str, Path]], threads: int, rounds: int, secon
                 bufsize=1,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=None if engine == "tenrace" else subprocess.DEVNULL,
+                stderr=None if engine.startswith("tenrace") else subprocess.DEVNULL,
             )
             if worker.stdout and (first := worker.stdout.readline()):
                 workers[name] = worker

@@ -21,6 +21,9 @@ typedef struct tenrace_error tenrace_error;
 // A loaded model, with a state that its signatures share: variables, tables and random generators.
 typedef struct tenrace_model tenrace_model;
 
+// One run of an op: its operands and attributes, and its results so far. It lasts until the op's function returns.
+typedef struct tenrace_op_call tenrace_op_call;
+
 // How to load a model.
 typedef struct tenrace_options tenrace_options;
 
@@ -33,8 +36,14 @@ typedef struct tenrace_spec tenrace_spec;
 // An array in row-major order.
 typedef struct tenrace_tensor tenrace_tensor;
 
+// The values that a model's variables had at one moment, in order of name.
+typedef struct tenrace_variables tenrace_variables;
+
 // Who or what is at fault. Later versions may add values.
 typedef int32_t tenrace_status;
+
+// Runs an op. It returns NULL, or a message that lasts until its thread next calls it, which fails the model's call.
+typedef const char *(*tenrace_op_function)(tenrace_op_call *call, void *context);
 
 // The type of a tensor's elements. Later versions may add values.
 typedef int32_t tenrace_dtype;
@@ -153,8 +162,7 @@ const char *tenrace_error_message(const tenrace_error *error);
 // Frees an error.
 void tenrace_error_free(tenrace_error *error);
 
-// Loads a SavedModel folder, a GraphDef, a .tflite or a .mlir file. `options` may be NULL. The files must not be
-// changed in place while the model is in use.
+// Loads a SavedModel folder, a Keras file or any other model. `options` may be NULL.
 tenrace_error *tenrace_model_load(const char *path, const tenrace_options *options, tenrace_model **model);
 
 // Makes the same model with a state of its own, as it was when loaded. Weights and compiled code are shared.
@@ -177,11 +185,35 @@ tenrace_error *tenrace_model_find_signature(const tenrace_model *model,
 // Frees a model with its signatures and their specs. Other sessions of it, and outputs of its calls, stay valid.
 void tenrace_model_free(tenrace_model *model);
 
+// Has `function` run the op `name`, wherever tenrace cannot. Any number of threads may call it at once, with `context`,
+// for as long as a model that was loaded with these options lasts.
+tenrace_error *tenrace_options_add_op(tenrace_options *options,
+                                      const char *name,
+                                      tenrace_op_function function,
+                                      void *context);
+
+// The number of operands.
+size_t tenrace_op_input_count(const tenrace_op_call *call);
+
+// The operand at `index`, which belongs to `call`; NULL past the last.
+const tenrace_tensor *tenrace_op_input(const tenrace_op_call *call, size_t index);
+
+// The attribute `name`, which belongs to `call`; NULL if the op has none. A flag is a bool, an integer an int64, a number a
+// float32, and a string or the name of a type a string. A list or a shape is a vector of those.
+const tenrace_tensor *tenrace_op_attribute(const tenrace_op_call *call,
+                                           const char *name);
+
+// Makes a copy of `tensor` the op's next result.
+tenrace_error *tenrace_op_add_output(tenrace_op_call *call, const tenrace_tensor *tensor);
+
 // The default options.
 tenrace_options *tenrace_options_new(void);
 
-// Sets "threads" to a number, or "interpret", "no_fallback" or "fast_math" to "true" or "false"; or adds a "tag" of
-// the MetaGraph to take from a SavedModel, or a "feed" or "fetch" of a GraphDef, such as "x:0".
+// Sets "threads" to a number, or "interpret", "no_fallback" or "fast_math" to "true" or "false", or "precision" to
+// "bfloat16", "int16", "int8", "int4" or the path of a file from `tenrace tune`, or "variables" to the prefix of a
+// checkpoint to start from, or "allow_files" to a folder in which the model's ops may read and write; or adds a file of
+// "rules", a "tag" of the MetaGraph to take from a SavedModel, or a "feed" or "fetch" of a GraphDef, such as
+// "x:0".
 tenrace_error *tenrace_options_set(tenrace_options *options, const char *name, const char *value);
 
 // Frees options. Models do not need those that they were loaded with.
@@ -265,6 +297,26 @@ tenrace_error *tenrace_tensor_strings(const tenrace_tensor *tensor,
 
 // Frees a tensor, but not the memory that it borrows.
 void tenrace_tensor_free(tenrace_tensor *tensor);
+
+// Takes the values that the signatures' variables have now. Later calls do not change them.
+tenrace_error *tenrace_model_variables(const tenrace_model *model, tenrace_variables **variables);
+
+// Saves the variables and mutable tables as a checkpoint, which TensorFlow and the option "variables" read. Whenever this
+// stops, `prefix` has the old checkpoint or the new one.
+tenrace_error *tenrace_model_save_variables(const tenrace_model *model,
+                                            const char *prefix);
+
+// The number of variables.
+size_t tenrace_variables_count(const tenrace_variables *variables);
+
+// The name of the variable at `index`; NULL past the last.
+const char *tenrace_variables_name(const tenrace_variables *variables, size_t index);
+
+// The value of the variable at `index`, which belongs to `variables`; NULL past the last.
+const tenrace_tensor *tenrace_variables_value(const tenrace_variables *variables, size_t index);
+
+// Frees the names and the values.
+void tenrace_variables_free(tenrace_variables *variables);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -54,3 +54,11 @@ def server(tenrace, assorted, iris, tmp_path_factory):
     file = write(folder / "models.config", config(**models, **{"a b": put(folder / "scale", 7)}))
     with serve(f"--model_config_file={file}", "--allow_version_labels_for_unavailable_models", binary=tenrace) as it:
         yield it
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from browser import chromium
+
+    with chromium() as driver:
+        yield driver

@@ -65,6 +65,7 @@ def checks(request, libraries, tmp_path_factory):
         "misfits",
         "nulls",
         "sessions",
+        "own_ops",
         "interrupts",
         "threads",
     ],
@@ -78,6 +79,10 @@ def test_every_plain_type_passes_through(checks, tmp_path):
     identity = "func.func @type{0}(%x: tensor<*x{1}>) -> tensor<*x{1}> {{ return %x : tensor<*x{1}> }}\n"
     model.write_text("".join(identity.format(number, name) for number, name in enumerate(TYPES, 1)))
     run(checks, "types", model)
+
+
+def test_variables_are_shown_and_saved(checks, tmp_path):
+    run(checks, "variables", tmp_path / "checkpoint")
 
 
 def test_the_version_is_the_packages(checks):

@@ -1,5 +1,6 @@
 """`tenrace compile`: models linked into plain programs for each target, which run under qemu where they must."""
 
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -68,6 +69,49 @@ def test_an_int8_model_answers_as_the_interpreter(tenrace, iris, target, tmp_pat
         [got] = Program(tenrace, model, target, tmp_path, ["--shape=flowers=37x4", *cpu]).call([{"flowers": flowers}])
         for name, want in np.load(expect).items():
             np.testing.assert_allclose(got[name], want, atol=1.01 / 256)
+
+
+def dense_model(folder, weights, dtype):
+    """A layer with a tanh, which takes and gives float32 and computes in `dtype`."""
+    (folder / "dense.mlir").write_text(f"""
+    func.func @main(%x: tensor<5x96xf32>) -> tensor<5x50xf32> {{
+      %w = "tf.Const"() {{value = dense<"0x{weights.tobytes().hex()}"> : tensor<96x50xf32>}} : () -> tensor<96x50xf32>
+      %a = "tf.Cast"(%x) : (tensor<5x96xf32>) -> tensor<5x96x{dtype}>
+      %b = "tf.Cast"(%w) : (tensor<96x50xf32>) -> tensor<96x50x{dtype}>
+      %c = "tf.MatMul"(%a, %b) : (tensor<5x96x{dtype}>, tensor<96x50x{dtype}>) -> tensor<5x50x{dtype}>
+      %d = "tf.Tanh"(%c) : (tensor<5x50x{dtype}>) -> tensor<5x50x{dtype}>
+      %y = "tf.Cast"(%d) : (tensor<5x50x{dtype}>) -> tensor<5x50xf32>
+      return %y : tensor<5x50xf32>
+    }}""")
+    return folder / "dense.mlir"
+
+
+@pytest.mark.parametrize(
+    ("dtype", "precision", "least", "most"),
+    [
+        ("f16", "float32", 1e-5, 1e-3),
+        ("bf16", "float32", 1e-3, 1e-2),
+        ("f64", "float32", 0, 5e-8),
+        ("complex<f32>", "float32", 0, 1e-6),
+        ("complex<f64>", "float32", 0, 5e-8),
+        ("f32", "bfloat16", 5e-4, 5e-3),
+        ("f32", "int16", 1e-5, 1e-3),
+        ("f32", "int8", 2e-3, 2e-2),
+        ("f32", "int4", 3e-2, 0.2),
+    ],
+)
+def test_each_type_and_precision_has_its_own_error(tenrace, target, tmp_path, dtype, precision, least, most):
+    rng = np.random.default_rng(3)
+    weights, x = rng.standard_normal((96, 50), np.float32) / 16, rng.standard_normal((5, 96), np.float32)
+    model = dense_model(tmp_path, weights, dtype)
+    if target.startswith("arm-") and "f64" in dtype:
+        command = [tenrace, "compile", model, "--target", target, "-o", tmp_path / "dense.o"]
+        assert "has no generated code" in subprocess.run(command, capture_output=True, text=True, check=False).stderr
+        return
+    exact = np.tanh(x.astype(np.float64) @ weights)
+    for cpu in [[], ["--cpu=dotprod"], ["--cpu=bf16"]] if target.startswith("aarch64") else [[]]:
+        [got] = Program(tenrace, model, target, tmp_path, [f"--precision={precision}", *cpu]).call([{"input_0": x}])
+        assert least <= np.linalg.norm(got["output_0"] - exact) / np.linalg.norm(exact) <= most
 
 
 def test_the_c_example(tenrace, target, tmp_path):

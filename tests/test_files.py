@@ -88,7 +88,7 @@ def test_no_member_leaves_its_archive(run, tmp_path, name, kind):
 def test_near_misses_get_the_remedy(run, iris, tmp_path):
     with zipfile.ZipFile(tmp_path / "m.keras", "w") as archive:
         archive.writestr("config.json", "{}")
-        archive.writestr("model.weights.h5", "")
+        archive.writestr("metadata.json", "{}")
     (tmp_path / "m.h5").write_bytes(b"\x89HDF\r\n\x1a\n")
     (tmp_path / "m.onnx").write_bytes(b"\x08\x07")
     for copy in "pointer", "partial":
@@ -97,8 +97,8 @@ def test_near_misses_get_the_remedy(run, iris, tmp_path):
     (tmp_path / "pointer" / shard).write_text("version https://git-lfs\noid sha256:00\nsize 1\n")
     (tmp_path / "partial" / shard).unlink()
     for model, remedy in [
-        ("m.keras", "model.export"),
-        ("m.h5", "model.export"),
+        ("m.keras", "no model.weights.h5"),
+        ("m.h5", "damaged or cut short"),
         ("m.onnx", "convert it to a SavedModel"),
         (iris / "variables", "tf.saved_model.save"),
         (iris / "variables/variables", "tf.saved_model.save"),

@@ -1,11 +1,8 @@
 """The pages of `opt --html` and `inspect --html`, in Chromium."""
 
-import os
-import shutil
 import subprocess
 
 import pytest
-from selenium import webdriver
 from selenium.webdriver.common.by import By
 
 MARKUP = "</pre></svg><img src=x onerror=alert(1)>"
@@ -18,19 +15,6 @@ func.func @f(%x: tensor<64xf32>) -> tensor<64xf32> {{
   return %3 : tensor<64xf32>
 }}
 """
-
-
-@pytest.fixture(scope="module")
-def browser():
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    quiet = ["disable-background-networking", "disable-component-update", "disable-sync", "disable-quic"]
-    for flag in ["headless", "disable-gpu", "no-first-run", "window-size=1600,900", *quiet]:
-        options.add_argument(f"--{flag}")
-    if os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
-        yield driver
 
 
 @pytest.fixture

@@ -214,6 +214,15 @@ def test_tflite_is_served_when_alone_or_preferred(configured, base, tenrace, iri
     assert configured(text, "--prefer_tflite_model=true").predict("both", FLOWER)["versicolor"][0] == VERSICOLOR
 
 
+def test_a_keras_file_is_served(watch, base, iris):
+    fixtures = iris.parent.parent / "crates/front/formats/tests/fixtures/keras"
+    (base / "2").mkdir()
+    shutil.copy(fixtures / "three.keras", base / "2")
+    recorded = np.load(fixtures / "three.npz")
+    reply = watch().rest("m:predict", {"inputs": {name: recorded[name].tolist() for name in ("words", "picture")}})[1]
+    np.testing.assert_allclose(reply["outputs"], recorded["scores"], rtol=1e-4)
+
+
 def test_a_tflite_file_may_name_its_tensors_in_its_metadata(watch, base, tenrace, iris, tmp_path):
     subprocess.run([tenrace, "convert", iris, "-o", tmp_path / "iris.tflite"], check=True)
     model = flatbuffer_utils.read_model(str(tmp_path / "iris.tflite"))

@@ -1,8 +1,8 @@
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any, final
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol, final
 
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 __version__: str
 
@@ -22,6 +22,13 @@ class TensorSpec:
     @property
     def shape(self) -> tuple[int | None, ...] | None: ...
 
+class Table(Protocol):
+    """A frame of pandas or Polars, or a table of Arrow."""
+
+    @property
+    def columns(self) -> Any: ...
+    def __getitem__(self, name: str, /) -> Any: ...
+
 @final
 class Signature:
     @property
@@ -30,19 +37,31 @@ class Signature:
     def inputs(self) -> Mapping[str, TensorSpec]: ...
     @property
     def outputs(self) -> Mapping[str, TensorSpec]: ...
-    def __call__(self, /, **inputs: ArrayLike) -> dict[str, NDArray[Any]]: ...
+    def __call__(self, /, **inputs: Any) -> dict[str, NDArray[Any]]: ...
     def call(
-        self, inputs: Mapping[str, ArrayLike], *, timeout: float | None = None, cancellation: Cancellation | None = None
+        self,
+        inputs: Mapping[str, Any] | Table,
+        *,
+        timeout: float | None = None,
+        cancellation: Cancellation | None = None,
     ) -> dict[str, NDArray[Any]]: ...
 
 @final
 class Model:
     @property
     def signatures(self) -> Mapping[str, Signature]: ...
+    @property
+    def variables(self) -> Mapping[str, NDArray[Any]]: ...
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
+    def predict(self, x: Any, batch_size: int | None = None, verbose: object = None) -> Any: ...
+    def _repr_html_(self) -> str: ...
+    def save_variables(self, prefix: str | os.PathLike[str]) -> None: ...
+    def _apply(self, changes: dict[str, tuple[str, NDArray[Any]]]) -> None: ...
     def new_session(self) -> Model: ...
     def reset(self) -> None: ...
 
 def _command(words: Sequence[str]) -> int: ...
+def _call_command(words: Sequence[str]) -> list[str]: ...
 def load(
     path: str | os.PathLike[str],
     *,
@@ -56,4 +75,9 @@ def load(
     device: str | None = None,
     replicas: int = 1,
     tf32: bool = False,
+    precision: str | os.PathLike[str] | None = None,
+    variables: str | os.PathLike[str] | None = None,
+    allow_files: str | os.PathLike[str] | None = None,
+    rules: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None,
+    ops: dict[str, Callable[..., Any]] | None = None,
 ) -> Model: ...

@@ -71,11 +71,12 @@ def test_options_are_kept(tmp_path):
     assert pickle.loads(pickle.dumps(model)).signatures["serving_default"].call({"x:0": 2.0}) == {"a:0": -2.0}
 
 
-def test_state_is_left_behind(counter):
+def test_state_goes_along(counter):
     counter.signatures["add"](input_0=5)
-    assert count(pickle.loads(pickle.dumps(counter))) == 0
-    assert count(copy.deepcopy(counter)) == 0
-    assert count(copy.copy(counter)) == 5
+    unpickled, deep, shallow = pickle.loads(pickle.dumps(counter)), copy.deepcopy(counter), copy.copy(counter)
+    counter.signatures["add"](input_0=1)
+    assert (count(unpickled), count(deep), count(shallow)) == (5, 5, 6)
+    assert count(pickle.loads(pickle.dumps(counter.new_session()))) == 0
 
 
 def test_what_shared_a_state_shares_one_again(counter):
@@ -96,3 +97,19 @@ def test_a_model_or_signature_that_has_gone_is_named(tmp_path):
     (tmp_path / "counter.mlir").write_text(COUNTER.replace("@add", "@plus"))
     with pytest.raises(tenrace.Error, match="no signature 'add'"):
         pickle.loads(data)
+
+
+def test_a_pickle_keeps_its_precision(tmp_path):
+    rng = np.random.default_rng(0)
+    weights, x = rng.standard_normal((96, 50), np.float32), rng.standard_normal((2, 96), np.float32)
+    (tmp_path / "dense.mlir").write_text(f"""
+    !w = tensor<96x50xf32>
+    func.func @main(%x: tensor<2x96xf32>) -> tensor<2x50xf32> {{
+      %w = "tf.Const"() {{value = dense<"0x{weights.tobytes().hex()}"> : !w}} : () -> !w
+      %y = "tf.MatMul"(%x, %w) : (tensor<2x96xf32>, !w) -> tensor<2x50xf32>
+      return %y : tensor<2x50xf32>
+    }}""")
+    model = tenrace.load(tmp_path / "dense.mlir", precision="int8")
+    got, want = (each.signatures["main"](input_0=x)["output_0"] for each in (pickle.loads(pickle.dumps(model)), model))
+    np.testing.assert_equal(got, want)
+    assert 1e-3 < np.linalg.norm(got - x @ weights) / np.linalg.norm(got) < 3e-2

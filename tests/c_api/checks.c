@@ -343,10 +343,60 @@ static void threads(void) {
 
 static void version(void) { CHECK(!strcmp(tenrace_version(), argument)); }
 
+static void variables(void) {
+    tenrace_model *model = load(MODELS "counter.mlir"), *restored;
+    tenrace_options *options = tenrace_options_new();
+    tenrace_variables *all;
+    CHECK(add(model, 5) == 15);
+    OK(tenrace_model_variables(model, &all));
+    OK(tenrace_model_save_variables(model, argument));
+    CHECK(add(model, 1) == 16);
+    CHECK(tenrace_variables_count(all) == 1 && !strcmp(tenrace_variables_name(all, 0), "total"));
+    CHECK(*(const int32_t *)data(tenrace_variables_value(all, 0), TENRACE_INT32) == 15);
+    CHECK(!tenrace_variables_name(all, 1) && !tenrace_variables_value(all, 1));
+    OK(tenrace_options_set(options, "variables", argument));
+    OK(tenrace_model_load(MODELS "counter.mlir", options, &restored));
+    CHECK(add(restored, 2) == 17);
+    tenrace_variables_free(all);
+    tenrace_options_free(options);
+    tenrace_model_free(restored);
+    tenrace_model_free(model);
+}
+
+// Gives its operand back, or fails with the message that is its context.
+static const char *echo(tenrace_op_call *op, void *context) {
+    CHECK(tenrace_op_input_count(op) == 1 && !tenrace_op_input(op, 1) && !tenrace_op_attribute(op, "none"));
+    OK(tenrace_op_add_output(op, tenrace_op_input(op, 0)));
+    return (const char *)context;
+}
+
+static void own_ops(void) {
+    char message[] = "out of luck";
+    const float x[] = {0.5f, -1.0f};
+    const int64_t shape[] = {2};
+    for (int fails = 0; fails < 2; fails++) {
+        tenrace_options *options = tenrace_options_new();
+        tenrace_model *model;
+        tenrace_tensor *input, *output;
+        OK(tenrace_options_add_op(options, "HomeMade", echo, NULL));
+        OK(tenrace_options_add_op(options, "Imported", echo, fails ? message : NULL));
+        OK(tenrace_model_load(MODELS "unsupported.mlir", options, &model));
+        OK(tenrace_tensor_borrow(TENRACE_FLOAT32, shape, 1, x, sizeof x, &input));
+        const tenrace_tensor *inputs[] = {input};
+        tenrace_error *error = tenrace_call(find(model, "main"), NULL, NULL, inputs, 1, &output, 1);
+        expect(error, fails ? TENRACE_INVALID : TENRACE_OK, fails ? "layer/two" : "", __LINE__);
+        CHECK(fails || fabsf(((const float *)data(output, TENRACE_FLOAT32))[0] - 0.462117f) < 1e-5f);
+        tenrace_tensor_free(output);
+        tenrace_tensor_free(input);
+        tenrace_model_free(model);
+        tenrace_options_free(options);
+    }
+}
+
 int main(int argc, char **argv) {
     argument = argc > 2 ? argv[2] : "";
 #define RUN(name) if (argc > 1 && !strcmp(argv[1], #name)) return name(), 0;
     RUN(signatures) RUN(options) RUN(borrowing) RUN(types) RUN(handles) RUN(strings) RUN(misfits) RUN(nulls)
-    RUN(sessions) RUN(interrupts) RUN(threads) RUN(version)
+    RUN(sessions) RUN(interrupts) RUN(threads) RUN(version) RUN(variables) RUN(own_ops)
     return 2;
 }

@@ -7,5 +7,7 @@ fn main() {
         println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,libtenrace.so");
         // Worker threads may still be in the library's code when a program calls `dlclose`.
         println!("cargo::rustc-link-arg-cdylib=-Wl,-z,nodelete");
+        // A dependency may have a C interface of its own.
+        println!("cargo::rustc-link-arg-cdylib=-Wl,--exclude-libs,ALL");
     }
 }

@@ -45,6 +45,7 @@ fn prim(table: &Table) -> Result<String> {
 fn rust_type(row: &Row, ty: &str) -> Result<&'static str> {
     Ok(match ty {
         "dim" => "usize",
+        "int" => "i64",
         "dims" => "Vec<usize>",
         "ints" => "Vec<i64>",
         "str" => "String",

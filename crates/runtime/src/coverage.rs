@@ -18,7 +18,7 @@ attribute or element type that an op does not take.
 
 | group | how its ops run |
 | --- | --- |
-| Compiled | in generated kernels, fused with their neighbours, on bool, integers and float32; interpreted on other types |
+| Compiled | in generated kernels, fused with their neighbours, on bool and every type of number |
 | Compiled or host | compiled where types and sizes allow, and otherwise as host ops |
 | Host | in plain Rust, between kernels |
 | Rewritten | loading turns them into other ops; loops and branches are compiled where all inside them is |
@@ -28,16 +28,23 @@ This page is generated: `UPDATE_DOCS=1 cargo test -p tenrace-runtime coverage`.
 ";
 
 /// Each table of `crates/base/ir/ops`, with its heading.
-const TABLES: [(&str, &str); 10] = [
+const TABLES: [(&str, &str); 17] = [
     ("tf_math", "Arithmetic"),
     ("tf_reduce", "Reductions, scans and searches"),
     ("tf_nn", "Layers"),
     ("tf_array", "Arrays"),
     ("tf_image", "Images and signals"),
     ("tf_text", "Strings, tables and parsers"),
+    ("tf_tokenizers", "TF Text"),
+    ("tf_forests", "Decision forests"),
     ("tf_sparse", "Sparse and ragged tensors"),
     ("tf_control", "Calls and control flow"),
     ("tf_state", "Variables, lists and random numbers"),
+    ("tf_gradients", "Gradients"),
+    ("tf_optimizers", "Optimisers"),
+    ("tf_linalg", "Linear algebra"),
+    ("tf_quantize", "Quantised integers"),
+    ("tf_data", "Datasets"),
     ("tf_other", "Others"),
 ];
 
@@ -92,8 +99,8 @@ fn page(tables: &Path) -> String {
     let mut page = INTRODUCTION.to_owned();
     for (table, heading) in TABLES {
         let rows = fs::read_to_string(tables.join(table).with_extension("ops")).unwrap();
-        let mut names =
-            Vec::from_iter(rows.lines().filter_map(|row| Some(row.strip_prefix("op tf.")?.split_once('(')?.0)));
+        let names = rows.lines().filter_map(|row| row.strip_prefix("op ")?.split_once('('));
+        let mut names = Vec::from_iter(names.filter_map(|(name, _)| name.trim_matches('"').strip_prefix("tf.")));
         // These are tenrace's own.
         names.retain(|name| !name.starts_with('_'));
         if table == "tf_control" {

@@ -1,6 +1,5 @@
 //! What all calls of a model share, and what one call carries.
 
-use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Once, OnceLock};
@@ -9,6 +8,7 @@ use rustc_hash::FxHashSet;
 use tenrace_cpu::{Compiler, LoadedPlan, StepTime};
 use tenrace_ir::text::{PrintOptions, print_with};
 use tenrace_ir::{Graph, Kind, Op};
+use tenrace_lower::{Narrowing, Precisions};
 use tenrace_pool::Pool;
 use tenrace_prims::{Interrupt, Program, interpret};
 use tenrace_tensor::{Error, Result, Tensor, ensure};
@@ -34,6 +34,8 @@ pub(crate) struct Engine {
     /// `None` where every program is interpreted.
     pub compiler: Option<Compiler>,
     pub device: Option<Device>,
+    /// `None` on a device, which multiplies in floats.
+    pub narrowing: Option<Arc<Narrowing>>,
     pub stages: Mutex<Cache<Arc<Stage>>>,
     /// How many programs have been built.
     pub built: AtomicUsize,
@@ -46,14 +48,20 @@ pub(crate) struct Engine {
 
 impl Engine {
     pub fn new(graph: Graph, device: Option<Device>, options: &Options) -> Result<Engine> {
-        let threads = options.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get));
+        let threads = options.threads.unwrap_or_else(tenrace_platform::cores);
         ensure!((1..=MAX_THREADS).contains(&threads), "threads must be from 1 to {MAX_THREADS}, not {threads}");
         ensure!(!(options.interpret && options.no_fallback), "interpret and no_fallback exclude each other");
         let pool = options.pool.clone().unwrap_or_else(|| Arc::new(Pool::new(threads)));
+        let compiler = if options.interpret { None } else { compiler(pool.clone(), options)? };
+        let is_lowered = options.precisions != Precisions::default();
+        ensure!(device.is_none() || !is_lowered, "a lower precision is only for the CPU; on a GPU, there is tf32");
+        let multipliers = compiler.as_ref().map(|it| tenrace_cpu::multipliers(it.target())).unwrap_or_default();
+        let narrowing = device.is_none().then(|| Arc::new(Narrowing::new(options.precisions.clone(), multipliers)));
         Ok(Engine {
             graph: Arc::new(graph),
             device,
-            compiler: if options.interpret { None } else { compiler(pool.clone(), options)? },
+            compiler,
+            narrowing,
             stages: Mutex::new(Cache::new(MAX_STAGES, options.max_plan_bytes)),
             built: AtomicUsize::new(0),
             files: ModelFiles::default(),

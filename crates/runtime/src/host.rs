@@ -4,7 +4,10 @@ use tenrace_host::Node;
 use tenrace_ir::Op;
 use tenrace_tensor::{Error, Result, Tensor};
 
-use crate::{Call, Planner, batching, control, lists, random, replicas, report, serialized, tables, variables};
+use crate::{
+    Call, Planner, batching, checkpoints, control, datasets, forests, lists, random, replicas, report, serialized,
+    tables, variables,
+};
 
 /// An op with its attributes read and its regions planned. A closure of the same shape is one.
 pub trait HostOp: Send + Sync {
@@ -51,8 +54,18 @@ pub(crate) const FAMILIES: &[Family] = &[
     random::prepare,
     report::prepare,
     serialized::prepare,
+    checkpoints::prepare,
+    datasets::prepare,
+    forests::prepare,
+    threaded,
     stateless,
 ];
+
+fn threaded(planner: &mut Planner, op: Op) -> Result<Option<Box<dyn HostOp>>> {
+    let Some(kernel) = tenrace_host::prepare_threaded(planner.graph, op)? else { return Ok(None) };
+    let run = move |inputs: Vec<Tensor>, call: &Call| kernel(&inputs, &call.engine.pool);
+    accept(Node { graph: planner.graph, op }, Box::new(run))
+}
 
 fn stateless(planner: &mut Planner, op: Op) -> Result<Option<Box<dyn HostOp>>> {
     let adapt = |kernel: tenrace_host::Kernel| Box::new(move |inputs: Vec<Tensor>, _: &Call| kernel(&inputs)) as _;

@@ -15,7 +15,7 @@ use crate::replicas::MOST_REPLICAS;
 use crate::signature::{bound_input, signatures};
 use crate::state::Global;
 use crate::survey::reachable;
-use crate::{Call, Missing, Module, Options, Planner, Routine};
+use crate::{Call, Callbacks, Missing, Module, Options, Planner, Routine};
 
 impl Module {
     /// Plans a graph that has been through the load pipeline.
@@ -26,6 +26,7 @@ impl Module {
         ensure!((1..=MOST_REPLICAS).contains(&replicas), "replicas must be from 1 to {MOST_REPLICAS}, not {replicas}");
         let device = Device::named(options)?;
         let mut linker = Linker::new(&graph, effects, families, device.is_some());
+        linker.callbacks = options.callbacks.clone();
         let mut initializers = Vec::new();
         let mut missing_in_setup = Missing::default();
         for &function in &setup {
@@ -58,6 +59,7 @@ impl Module {
             interrupt_of_initializers: options.interrupt.clone(),
             globals,
             global_names,
+            learned: Default::default(),
             imported: None,
             initial: OnceLock::new(),
             _located: None,
@@ -97,6 +99,7 @@ struct Linker<'a> {
     effects: &'a Effects,
     families: &'a [Family],
     has_device: bool,
+    callbacks: Callbacks,
     symbols: BTreeMap<String, Op>,
     pub globals: Vec<Global>,
     /// The symbol of each global.
@@ -111,6 +114,7 @@ impl<'a> Linker<'a> {
             effects,
             families,
             has_device,
+            callbacks: Callbacks::default(),
             symbols: graph.symbols(),
             globals: Vec::new(),
             global_names: Vec::new(),
@@ -137,6 +141,7 @@ impl<'a> Linker<'a> {
         }
         let mut planner = Planner::new(graph, self.effects, self.families);
         planner.has_device = self.has_device;
+        planner.callbacks = self.callbacks.clone();
         let ops = reachable(graph, function);
         let kinds = FxHashSet::from_iter(ops.iter().map(|&op| graph.kind(op)));
         let assigns_variables = kinds.contains(&Kind::TfAssignVariableOp);
@@ -147,8 +152,9 @@ impl<'a> Linker<'a> {
 
 fn writes_state(graph: &Graph, op: Op) -> bool {
     let is_handle = |&value: &Value| graph.ty(value).dtype() == Some(DType::Resource);
-    // A TensorArray lasts for one call.
-    let is_lasting = || graph.operands(op).iter().any(is_handle) && !graph.is_tensor_array_op(op);
+    // A TensorArray or a stack lasts for one call.
+    let is_stack = matches!(graph.kind(op), Kind::TfStackPushV2 | Kind::TfStackPopV2 | Kind::TfStackCloseV2);
+    let is_lasting = || graph.operands(op).iter().any(is_handle) && !graph.is_tensor_array_op(op) && !is_stack;
     graph.kind(op).info().effect == Effect::Writes && graph.regions(op).is_empty() && is_lasting()
 }
 

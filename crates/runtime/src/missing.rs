@@ -33,6 +33,11 @@ impl Missing {
         self.0.is_empty()
     }
 
+    /// The name of each op, a reason, and the nodes that it holds for.
+    pub fn causes(&self) -> impl Iterator<Item = (&str, &str, &Nodes)> {
+        self.0.iter().map(|((op, reason), nodes)| (op.as_str(), reason.as_str(), nodes))
+    }
+
     pub fn lines(&self) -> impl Iterator<Item = String> {
         self.0.iter().map(|((op, reason), nodes)| {
             let names: Vec<_> = nodes.values().flatten().take(NODES_SHOWN).map(|name| format!("'{name}'")).collect();

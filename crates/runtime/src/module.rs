@@ -4,11 +4,13 @@ use std::sync::OnceLock;
 
 use tenrace_cpu::Compiler;
 use tenrace_ir::{Graph, Kind};
+use tenrace_lower::Narrowing;
 use tenrace_prims::Interrupt;
 use tenrace_tensor::{Error, Result, bail};
 
 use crate::device::{Device, Transfers};
 use crate::engine::Engine;
+use crate::learned::Learned;
 use crate::link::Function;
 use crate::state::Global;
 use crate::variant::Imported;
@@ -26,6 +28,7 @@ pub struct Module {
     pub(crate) globals: Vec<Global>,
     /// The symbol of each global.
     pub(crate) global_names: Vec<String>,
+    pub(crate) learned: Learned,
     /// Only if it was loaded for a server.
     pub(crate) imported: Option<Imported>,
     /// The state after the initialisers, which no call sees: each session starts with a fork of it.
@@ -42,6 +45,7 @@ impl Module {
             for initializer in &self.initializers {
                 initializer.run(Vec::new(), &call).map_err(|error| error.within("initialising the model"))?;
             }
+            self.restore_named(&state)?;
             Ok(state)
         };
         self.initial.get_or_init(initialise).as_ref().map_err(Error::clone)
@@ -85,6 +89,11 @@ impl Module {
     /// How often the model has used its device, if it has one.
     pub fn transfers(&self) -> Option<Transfers> {
         self.engine.device.as_ref().map(Device::transfers)
+    }
+
+    /// The precision of each layer, and the layers that calls have lowered so far. `None` on a device.
+    pub fn narrowing(&self) -> Option<&Narrowing> {
+        self.engine.narrowing.as_deref()
     }
 
     /// The compiler, unless the model is interpreted.

@@ -1,9 +1,10 @@
 //! The choices that are made at load.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tenrace_ir::Graph;
+use tenrace_lower::Precisions;
 use tenrace_prims::Interrupt;
 use tenrace_tensor::Result;
 
@@ -31,6 +32,10 @@ pub struct Options {
     pub interpret: bool,
     pub no_fallback: bool,
     pub fast_math: bool,
+    /// As `--precision` spells it: the name of one for all layers, or a file with one for each.
+    pub precision: Option<PathBuf>,
+    /// What applies without `precision`. Loading settles that into this.
+    pub precisions: Precisions,
     /// Runs the ops as they are written, with no pass that only makes them faster.
     pub as_written: bool,
     /// Numbers the nodes that share a name, as those of different functions can, so that a profile tells them apart.
@@ -45,9 +50,24 @@ pub struct Options {
     pub max_plan_bytes: usize,
     /// Lets the module make [variants](crate::Variant), and reads a `.tflite` file as TensorFlow Serving does.
     pub for_server: bool,
+    /// Also finds out how Python calls the model; see [`Signature::calling`](crate::Signature::calling).
+    pub for_python: bool,
     /// Turns the ops of dialects that the runtime does not know, such as TFRT's, into `tf` ops before the first pass.
     pub raise: Option<fn(&mut Graph) -> Result<()>>,
+    /// The prefix of a checkpoint that the variables and tables start from, in place of the model's own.
+    pub variables: Option<PathBuf>,
+    /// The folder in which the model's ops may read and write files.
+    pub allow_files: Option<PathBuf>,
+    /// Files of the user's rules, which rewrite the model as soon as it is read.
+    pub rules: Vec<PathBuf>,
+    /// The interpreter of rules, which is not part of the runtime.
+    pub apply_rules: Option<ApplyRules>,
+    /// What runs the ops that nothing else can.
+    pub callbacks: crate::Callbacks,
 }
+
+/// Rewrites a graph by the rules in a file. The flag allows those that are tagged `@inexact`.
+pub type ApplyRules = fn(&mut Graph, &Path, bool) -> Result<()>;
 
 impl Default for Options {
     fn default() -> Options {
@@ -64,6 +84,8 @@ impl Default for Options {
             interpret: false,
             no_fallback: false,
             fast_math: false,
+            precision: None,
+            precisions: Precisions::default(),
             as_written: false,
             distinct_names: false,
             dump: std::env::var_os("TENRACE_DUMP").filter(|folder| !folder.is_empty()).map(PathBuf::from),
@@ -71,7 +93,13 @@ impl Default for Options {
             guard: std::env::var_os("TENRACE_GUARD").is_some_and(|value| value == "1"),
             max_plan_bytes: 1 << 30,
             for_server: false,
+            for_python: false,
             raise: None,
+            variables: None,
+            allow_files: None,
+            rules: Vec::new(),
+            apply_rules: None,
+            callbacks: Default::default(),
         }
     }
 }

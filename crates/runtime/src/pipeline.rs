@@ -20,7 +20,9 @@ impl Options {
         if graph.walk(graph.top()).into_iter().any(|op| graph.dialect(op) == Dialect::Tfl) {
             pipeline.retain(|pass| pass.name != tenrace_passes::pipeline::STABILIZE.name);
         }
+        tenrace_formats::stablehlo::to_hlo(graph)?;
         tenrace_formats::tflite::to_tf(graph)?;
+        tenrace_formats::quantized::as_integers(graph)?;
         if let Some(raise) = self.raise {
             raise(graph)?;
         }

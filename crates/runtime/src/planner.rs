@@ -31,7 +31,7 @@ use crate::routine::{Execution, PlannedOp};
 use crate::schedule::{self, Role, captures_of, inputs_of, is_handle};
 use crate::survey::reachable;
 use crate::update::find_updates;
-use crate::{HostOp, Missing, Routine};
+use crate::{Callbacks, HostOp, Missing, Routine};
 
 /// How deeply host ops with regions may nest. Planning and running both recurse that deep.
 const MAX_DEPTH: usize = 100;
@@ -51,6 +51,7 @@ pub struct Planner<'a> {
     /// How many of those only read or assign a variable, or are loops and branches around such ops.
     pub(crate) variable_accesses: usize,
     pub(crate) has_device: bool,
+    pub(crate) callbacks: Callbacks,
     pub(crate) missing: Missing,
     /// Whether any op so far has an effect on state, or depends on it.
     pub(crate) uses_state: bool,
@@ -68,6 +69,7 @@ impl<'a> Planner<'a> {
             never_lowered: 0,
             variable_accesses: 0,
             has_device: false,
+            callbacks: Callbacks::default(),
             missing: Missing::default(),
             uses_state: false,
         }
@@ -216,8 +218,12 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// The host op for `op`, or `None` if it has only a lowering. It is an error if it has neither.
+    /// The host op for `op`, or `None` if it has only a lowering. It is an error if it has neither, nor a callback.
     fn prepare(&mut self, op: Op) -> Result<Option<Box<dyn HostOp>>> {
+        self.prepare_own(op).or_else(|error| self.callbacks.prepare(self.graph, op).ok_or(error)?.map(Some))
+    }
+
+    fn prepare_own(&mut self, op: Op) -> Result<Option<Box<dyn HostOp>>> {
         for family in self.families {
             if let Some(host) = family(self, op)? {
                 return Ok(Some(host));
@@ -231,7 +237,9 @@ impl<'a> Planner<'a> {
         let graph = self.graph;
         for inner in reachable(graph, op) {
             let info = graph.kind(inner).info();
-            let is_leaf = info.effect != Effect::Nested && !info.terminator && graph.dialect(inner) == Dialect::Tf;
+            let is_leaf = info.effect != Effect::Nested
+                && !info.terminator
+                && matches!(graph.dialect(inner), Dialect::Tf | Dialect::Hlo);
             if is_leaf
                 && !is_constant(graph, inner)
                 && self.probed.insert(inner)
@@ -244,7 +252,7 @@ impl<'a> Planner<'a> {
 }
 
 fn is_constant(graph: &Graph, op: Op) -> bool {
-    matches!(graph.results(op), &[value] if graph.constant(value).is_some())
+    matches!(graph.results(op), &[value] if schedule::is_constant(graph, value))
 }
 
 /// Checks what slots rely on: the region ends in a terminator, and each value is defined before it is used.
@@ -253,7 +261,7 @@ fn check_order(graph: &Graph, region: Region, parameters: &[Value]) -> Result<()
     ensure!(ends_well, "{}: a region does not end by returning its results", graph.describe(graph.owner(region)));
     let mut defined: FxHashSet<Value> = parameters.iter().copied().collect();
     for op in graph.ops(region) {
-        if inputs_of(graph, op).iter().any(|value| !defined.contains(value) && graph.constant(*value).is_none()) {
+        if inputs_of(graph, op).iter().any(|value| !defined.contains(value) && !schedule::is_constant(graph, *value)) {
             return Err(Error::invalid("it uses a value before that is defined").within(graph.describe(op)));
         }
         defined.extend(graph.results(op));

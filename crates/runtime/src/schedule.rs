@@ -21,12 +21,17 @@ use tenrace_ir::{Graph, Kind, Op, Value};
 use tenrace_passes::{Effects, control_dependencies};
 use tenrace_tensor::DType;
 
+/// Whether the stages that use `value` hold it themselves, so that no piece of a routine computes it.
+pub(crate) fn is_constant(graph: &Graph, value: Value) -> bool {
+    graph.constant(value).is_some() || tenrace_lower::is_weights(graph, value)
+}
+
 /// The values from outside that the regions of `op` use, but for constants.
 pub(crate) fn captures_of(graph: &Graph, op: Op) -> Vec<Value> {
     if graph.regions(op).is_empty() {
         return Vec::new();
     }
-    graph.captures(op).into_iter().filter(|&value| graph.constant(value).is_none()).collect()
+    graph.captures(op).into_iter().filter(|&value| !is_constant(graph, value)).collect()
 }
 
 /// The operands of `op`, then its captures.

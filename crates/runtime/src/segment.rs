@@ -241,7 +241,7 @@ impl Segment {
             let outputs = self.outputs(start..end, slot_map, graph);
             let output_slots = slot_map.slots(&outputs);
             let ops = self.ops[start..end].to_vec();
-            let recipe = Recipe::new(graph.clone(), ops, &described, outputs, frame, (history, steps))?;
+            let recipe = Recipe::new(engine, ops, &described, outputs, frame, (history, steps))?;
             OpenStage::compile(
                 recipe,
                 slot_map.operands(graph, &inputs, self.position + end),
@@ -321,7 +321,10 @@ impl Segment {
         engine: &'a Engine,
     ) -> Result<Lowered<'a>> {
         let graph = &engine.graph;
-        let mut lowering = if history.is_some() { Lowering::new(graph).probing() } else { Lowering::new(graph) };
+        let mut lowering = Lowering::new(graph).narrowing(engine.narrowing.as_deref());
+        if history.is_some() {
+            lowering = lowering.probing();
+        }
         let mut inputs = Vec::new();
         let mut live_lists = Vec::new();
         let mut reached = indices.start;

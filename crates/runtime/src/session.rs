@@ -28,7 +28,7 @@ impl Session {
 
     /// A session of a [variant](Module::variant) of this module, on the same variables and tables until a reset.
     pub fn share(&self, variant: Arc<Module>) -> Result<Session> {
-        let state = self.state.read().unwrap_or_else(PoisonError::into_inner).share(&self.module, &variant)?;
+        let state = self.state().share(&self.module, &variant)?;
         Ok(Session { state: RwLock::new(Arc::new(state)), module: variant, batcher: None })
     }
 
@@ -53,6 +53,10 @@ impl Session {
         &self.module
     }
 
+    pub(crate) fn state(&self) -> Arc<State> {
+        self.state.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
     /// Calls the signature at `index`. Inputs and outputs are in its order. No output borrows from an input's owner
     /// or from a file.
     pub fn call(&self, index: usize, inputs: Vec<Tensor>, interrupt: &Interrupt) -> Result<Vec<Tensor>> {
@@ -66,6 +70,21 @@ impl Session {
         Ok(std::mem::take(&mut lock(&times)))
     }
 
+    /// The steps of a call in the order that they run, each with its median time over `calls` calls.
+    pub fn median_profile(&self, index: usize, inputs: &[Tensor], calls: usize) -> Result<Vec<StepTime>> {
+        let call = |_| self.profile(index, inputs.to_vec(), &Interrupt::default());
+        let mut runs: Vec<Vec<StepTime>> = (0..calls).map(call).collect::<Result<_>>()?;
+        let mut steps = runs.pop().unwrap_or_default();
+        // State can send calls down different branches.
+        runs.retain(|run| run.iter().map(|step| &step.name).eq(steps.iter().map(|step| &step.name)));
+        for (place, step) in steps.iter_mut().enumerate() {
+            let mut times: Vec<f64> = runs.iter().map(|run| run[place].seconds).chain([step.seconds]).collect();
+            times.sort_unstable_by(f64::total_cmp);
+            step.seconds = times[times.len() / 2];
+        }
+        Ok(steps)
+    }
+
     fn run(
         &self,
         index: usize,
@@ -75,7 +94,7 @@ impl Session {
     ) -> Result<Vec<Tensor>> {
         let signature = &self.module.signatures()[index];
         signature.check_runnable()?;
-        let state = self.state.read().unwrap_or_else(PoisonError::into_inner).clone();
+        let state = self.state();
         let batching = self.batcher.as_ref().map(|batcher| Batching { batcher, module: &self.module, state: &state });
         let call = &Call { profile, batching, ..Call::new(&self.module.engine, &state, interrupt) };
         let outputs = if self.module.replicas > 1 && inputs.len() == signature.inputs.len() {

@@ -53,6 +53,8 @@ pub struct Signature {
     pub outputs: Vec<Spec>,
     /// The ops that keep it from running.
     pub missing: Missing,
+    /// If `model(...)` in Python stands for it: JSON that says how its tensors are nested there.
+    pub calling: Option<String>,
     pub function: Op,
 }
 
@@ -115,7 +117,8 @@ impl Signature {
         });
         let inputs = inputs.collect();
         let outputs = outputs.collect();
-        Signature { name: name.to_owned(), inputs, outputs, missing: Missing::default(), function }
+        let calling = graph.attrs(function).get(tenrace_formats::CALLING).and_then(Attr::as_str).map(String::from);
+        Signature { name: name.to_owned(), inputs, outputs, missing: Missing::default(), calling, function }
     }
 
     /// An error for `problem` that goes on to show what this signature expects.
@@ -160,7 +163,11 @@ impl Signature {
         if self.missing.is_empty() {
             return Ok(());
         }
-        Err(Error::unsupported(format!("signature '{}' needs ops that tenrace cannot run:{}", self.name, self.missing)))
+        let remedy = "an op can be defined by a rule or a callback: see docs/own-ops.md";
+        Err(Error::unsupported(format!(
+            "signature '{}' needs ops that tenrace cannot run:{}\n{remedy}",
+            self.name, self.missing
+        )))
     }
 
     pub fn check_inputs(&self, inputs: &[Tensor]) -> Result<()> {

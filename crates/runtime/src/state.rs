@@ -1,6 +1,7 @@
 //! What calls can change: one [`State`] a session.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use rustc_hash::FxHashMap;
@@ -8,6 +9,7 @@ use tenrace_ir::{Attr, Graph, Kind, Op, Type};
 use tenrace_passes::Resource;
 use tenrace_tensor::{DType, Error, Result, Tensor, bail};
 
+use crate::forests::ForestSlot;
 use crate::tables::Table;
 use crate::turn::Turns;
 use crate::{Module, lock};
@@ -106,6 +108,41 @@ impl State {
         Ok(state)
     }
 
+    /// The handles of the resources that ops find by name, and those names. Variables are made here if they are not there yet.
+    pub(crate) fn named(&self, graph: &Graph) -> Result<BTreeMap<String, Tensor>> {
+        let mut named = BTreeMap::new();
+        for (&op, &place) in self.places.iter() {
+            let Some(Resource::Named { is_variable, container, name }) = Resource::kept_by(graph, op) else { continue };
+            if is_variable {
+                self.of(op, || handle_to(Variable::default()))?;
+            }
+            let parts = [&container, &name].map(|part| String::from_utf8_lossy(part));
+            let name = if container.is_empty() { parts[1].to_string() } else { parts.join("/") };
+            named.extend(self.kept[place].get().map(|handle| (name, handle.clone())));
+        }
+        Ok(named)
+    }
+
+    /// A state for one replica. It has copies of the variables, which share their memory until they change, and the very
+    /// tables and random generators of this one. Also the handles of each variable: this state's, and the copy's.
+    pub(crate) fn for_replica(&self, graph: &Graph) -> Result<(State, Vec<[Tensor; 2]>)> {
+        self.named(graph)?;
+        let mut pairs = Vec::new();
+        let mut copy = |handle: &Tensor| {
+            let copy = forked(handle)?.filter(|copy| resource::<Variable>(copy, "variable").is_ok());
+            pairs.extend(copy.clone().map(|copy| [handle.clone(), copy]));
+            Ok::<_, Error>(copy)
+        };
+        let globals = self.globals.iter().map(|global| Ok(copy(global)?.unwrap_or_else(|| global.clone())));
+        let (globals, mut kept) = (globals.collect::<Result<_>>()?, self.kept.clone());
+        for place in &mut kept {
+            if let Some(copy) = place.get().map(&mut copy).transpose()?.flatten() {
+                *place = Arc::new(copy.into());
+            }
+        }
+        Ok((State { globals, places: self.places.clone(), kept, turns: Arc::default() }, pairs))
+    }
+
     /// The handle of what `op` keeps in this session. `create` makes it on first use, or always if `op` is anonymous.
     pub(crate) fn of(&self, op: Op, create: impl FnOnce() -> Result<Tensor>) -> Result<Tensor> {
         let Some(place) = self.places.get(&op).map(|&index| &self.kept[index]) else { return create() };
@@ -116,9 +153,12 @@ impl State {
     }
 }
 
-/// A handle to a copy of what `handle` points to, if that is a variable or a table.
+/// A handle to a copy of what `handle` points to, if that is a variable or a table. A forest is its own copy.
 fn forked(handle: &Tensor) -> Result<Option<Tensor>> {
     let Ok([held]) = handle.handles() else { return Ok(None) };
+    if held.is::<ForestSlot>() {
+        return Ok(Some(handle.clone()));
+    }
     let variable = held.downcast_ref().map(|variable: &Variable| handle_to(Variable::holding(variable.lock().clone())));
     variable.or_else(|| held.downcast_ref().map(|table: &Table| handle_to(table.fork()))).transpose()
 }

@@ -41,7 +41,7 @@ impl Compilation {
         Compilation(Request { model: model.as_ref().to_owned(), options: Options::default().0, ..Request::default() })
     }
 
-    /// How to load the model. Its tags, feeds, fetches and fast math apply.
+    /// How to load the model. Its tags, feeds, fetches, fast math and precision apply.
     pub fn options(self, options: &Options) -> Compilation {
         Compilation(Request { options: options.0.clone(), ..self.0 })
     }
@@ -51,8 +51,8 @@ impl Compilation {
         Compilation(Request { target: Some(triple.into()), ..self.0 })
     }
 
-    /// The instructions to use: `avx2`, `avx2-vnni`, `avx512` or `avx512-vnni` on x86-64, and `neon` or `dotprod` on
-    /// 64-bit ARM. The default is the first of each, whatever this machine has.
+    /// The instructions to use: `avx2`, `avx2-vnni`, `avx512`, `avx512-vnni` or `avx512-bf16` on x86-64, and `neon`,
+    /// `dotprod` or `bf16` on 64-bit ARM. The default is the first of each, whatever this machine has.
     pub fn cpu(self, cpu: impl Into<String>) -> Compilation {
         Compilation(Request { cpu: Some(cpu.into()), ..self.0 })
     }
@@ -97,7 +97,8 @@ impl Compilation {
         };
         let folder = PathBuf::from(variable("OUT_DIR")?);
         let target = self.0.target.clone().unwrap_or(variable("TARGET")?.to_string_lossy().into_owned());
-        let sizes = self.clone().target(target).write(folder.join(format!("lib{library}.a")))?;
+        let file = if target.ends_with("-msvc") { format!("{library}.lib") } else { format!("lib{library}.a") };
+        let sizes = self.clone().target(target).write(folder.join(file))?;
         println!("cargo::rerun-if-changed={}", self.0.model.display());
         println!("cargo::rustc-link-search=native={}", folder.display());
         println!("cargo::rustc-link-lib=static={library}");

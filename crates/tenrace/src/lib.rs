@@ -15,7 +15,8 @@
 //! [`Compilation`] compiles one ahead of time instead, to code that needs no tenrace to run.
 //!
 //! The default feature `cli` builds the whole `tenrace` command. A program that only runs models can turn it off, and
-//! name the parts that it needs: `devices` for [`Options::device`], and `tfopt` to load MLIR in TFRT's dialects.
+//! name the parts that it needs: `devices` for [`Options::device`], and `tfopt` for [`Options::rules`] and to load
+//! MLIR in TFRT's dialects.
 
 #![deny(missing_docs)]
 
@@ -33,5 +34,5 @@ pub use call::{CallOptions, Cancellation};
 pub use compile::{Compilation, Sizes};
 pub use error::{Error, ErrorKind, Result};
 pub use model::{Model, Signature, TensorSpec};
-pub use options::Options;
+pub use options::{OpError, Options};
 pub use tensor::{DType, Element, Tensor};

@@ -18,10 +18,9 @@ pub struct Model {
 }
 
 impl Model {
-    /// Loads a SavedModel folder, a GraphDef or a `.mlir` file with the default options.
+    /// Loads a SavedModel folder, a Keras file or a model in any other format, with the default options.
     ///
-    /// If no signature can run, the error lists every op that they need and tenrace lacks. Weights are read from the
-    /// model's files as they are needed, so those must not be changed in place while the model is in use.
+    /// If no signature can run, the error lists every op that they need and tenrace lacks.
     pub fn load(path: impl AsRef<Path>) -> Result<Model> {
         Model::load_with(path, &Options::new())
     }
@@ -55,6 +54,24 @@ impl Model {
     /// Puts the state back as it was when loaded. Calls that are under way finish on the old state.
     pub fn reset(&self) -> Result<()> {
         self.session.reset().map_err(Error::wrap)
+    }
+
+    /// The value that each of the signatures' variables has now, by name. The weights of a Keras or a `.tflite` file are
+    /// constants, and not among them.
+    pub fn variables(&self) -> Result<BTreeMap<String, Tensor>> {
+        Ok(self
+            .session
+            .variables()
+            .map_err(Error::wrap)?
+            .into_iter()
+            .map(|(name, value)| (name, Tensor(value)))
+            .collect())
+    }
+
+    /// Saves the variables and mutable tables as a checkpoint, which TensorFlow and [`Options::variables`] read. Whenever
+    /// this stops, `prefix` has the old checkpoint or the new one.
+    pub fn save_variables(&self, prefix: impl AsRef<Path>) -> Result<()> {
+        self.session.save_variables(prefix.as_ref()).map_err(Error::wrap)
     }
 
     fn at(&self, index: usize) -> Signature {

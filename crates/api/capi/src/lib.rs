@@ -12,10 +12,12 @@ mod call;
 mod dtype;
 mod error;
 mod model;
+mod op;
 mod options;
 mod pointers;
 mod signature;
 mod tensor;
+mod variables;
 
 use std::ffi::c_char;
 

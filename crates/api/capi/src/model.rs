@@ -10,7 +10,7 @@ use crate::signature::Signature;
 
 /// A loaded model, with a state that its signatures share: variables, tables and random generators.
 pub struct Model {
-    inner: tenrace::Model,
+    pub(crate) inner: tenrace::Model,
     signatures: Vec<Signature>,
 }
 
@@ -21,8 +21,7 @@ impl Model {
     }
 }
 
-/// Loads a SavedModel folder, a GraphDef, a .tflite or a .mlir file. `options` may be NULL. The files must not be
-/// changed in place while the model is in use.
+/// Loads a SavedModel folder, a Keras file or any other model. `options` may be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenrace_model_load(
     path: *const c_char,
@@ -31,13 +30,8 @@ pub unsafe extern "C" fn tenrace_model_load(
 ) -> Option<Box<Error>> {
     guard(|| {
         let model = cleared(model, "model")?;
-        #[cfg(unix)]
         // SAFETY: the caller gives a C string.
-        let path: &std::ffi::OsStr =
-            std::os::unix::ffi::OsStrExt::from_bytes(unsafe { pointers::string(path, "path") }?);
-        #[cfg(not(unix))]
-        // SAFETY: the caller gives a C string.
-        let path = unsafe { pointers::text(path, "path") }?;
+        let path = unsafe { pointers::path(path, "path") }?;
         *model = Some(Model::new(tenrace::Model::load_with(path, &options.map(Options::to_rust).unwrap_or_default())?));
         Ok(())
     })

@@ -8,7 +8,7 @@ use crate::pointers::{required, text};
 /// How to load a model.
 #[derive(Default)]
 pub struct Options {
-    single: tenrace::Options,
+    pub(crate) single: tenrace::Options,
     tags: Vec<String>,
     feeds: Vec<String>,
     fetches: Vec<String>,
@@ -30,11 +30,15 @@ impl Options {
             "interpret" => self.single = single.interpret(flag()?),
             "no_fallback" => self.single = single.no_fallback(flag()?),
             "fast_math" => self.single = single.fast_math(flag()?),
+            "precision" => self.single = single.precision(value),
+            "variables" => self.single = single.variables(value),
+            "allow_files" => self.single = single.allow_files(value),
+            "rules" => self.single = single.rules(value),
             "tag" => self.tags.push(value.into()),
             "feed" => self.feeds.push(value.into()),
             "fetch" => self.fetches.push(value.into()),
             _ => {
-                let known = "threads, interpret, no_fallback, fast_math, tag, feed and fetch";
+                let known = "threads, interpret, no_fallback, fast_math, precision, variables, allow_files, rules, tag, feed and fetch";
                 return Err(Error::invalid(format_args!("there is no option '{name}'; there are {known}")));
             }
         }
@@ -48,8 +52,11 @@ pub extern "C" fn tenrace_options_new() -> Box<Options> {
     Box::default()
 }
 
-/// Sets "threads" to a number, or "interpret", "no_fallback" or "fast_math" to "true" or "false"; or adds a "tag" of
-/// the MetaGraph to take from a SavedModel, or a "feed" or "fetch" of a GraphDef, such as "x:0".
+/// Sets "threads" to a number, or "interpret", "no_fallback" or "fast_math" to "true" or "false", or "precision" to
+/// "bfloat16", "int16", "int8", "int4" or the path of a file from `tenrace tune`, or "variables" to the prefix of a
+/// checkpoint to start from, or "allow_files" to a folder in which the model's ops may read and write; or adds a file of
+/// "rules", a "tag" of the MetaGraph to take from a SavedModel, or a "feed" or "fetch" of a GraphDef, such as
+/// "x:0".
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenrace_options_set(
     options: Option<&mut Options>,

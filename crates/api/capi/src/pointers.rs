@@ -3,6 +3,7 @@
 use std::ffi::{CStr, CString, c_char};
 use std::fmt::Display;
 use std::mem::MaybeUninit;
+use std::path::Path;
 use std::slice;
 
 use crate::error::Error;
@@ -72,6 +73,16 @@ pub(crate) unsafe fn text<'a>(start: *const c_char, name: &str) -> Result<&'a st
     // SAFETY: the caller's promise.
     let bytes = unsafe { string(start, name) }?;
     str::from_utf8(bytes).map_err(|_| Error::invalid(format_args!("`{name}` is not UTF-8")))
+}
+
+/// A path, which on Unix need not be UTF-8.
+///
+/// # Safety
+/// As for [`string`].
+pub(crate) unsafe fn path<'a>(start: *const c_char, name: &str) -> Result<&'a Path, Error> {
+    // SAFETY: the caller's promise.
+    let bytes = unsafe { string(start, name) }?;
+    tenrace_platform::path_of(bytes).ok_or_else(|| Error::invalid(format_args!("`{name}` is not UTF-8")))
 }
 
 /// Text for C, with any NUL inside it spelled out.

@@ -49,6 +49,12 @@ impl Tensor {
         Box::new(Tensor { dtype: tensor.dtype(), shape, elements: Elements::Owned(tensor) })
     }
 
+    /// As [`Tensor::to_rust`], for a tensor that must outlast the memory that this one borrows.
+    pub(crate) fn to_owned_rust(&self) -> Result<tenrace::Tensor, Error> {
+        let Elements::Borrowed(bytes) = &self.elements else { return self.to_rust() };
+        Ok(tenrace::Tensor::from_bytes(self.dtype, &sizes(&self.shape)?, bytes.as_ref().to_vec())?)
+    }
+
     pub(crate) fn to_rust(&self) -> Result<tenrace::Tensor, Error> {
         match &self.elements {
             Elements::Owned(tensor) => Ok(tensor.clone()),

@@ -48,7 +48,7 @@ pub fn to_tensor(value: &Bound<PyAny>, expected: Option<DType>) -> Result<Tensor
 }
 
 fn as_array<'py>(value: &Bound<'py, PyAny>, dtype: Option<&str>) -> PyResult<Bound<'py, PyUntypedArray>> {
-    Ok(value.py().import("numpy")?.call_method1("asarray", (value, dtype))?.cast_into()?)
+    Ok(value.py().import("tenrace._arrays")?.call_method1("as_array", (value, dtype))?.cast_into()?)
 }
 
 fn numbers(value: &Bound<PyAny>) -> PyResult<Tensor> {

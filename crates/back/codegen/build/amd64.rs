@@ -77,6 +77,7 @@ fn prefix_member(prefix: &str) -> Option<&'static str> {
         "0F38" => "map: 2",
         "0F3A" => "map: 3",
         "W" => "size: Size::Wide",
+        "D" => "size: Size::WideInEvex",
         "B" => "size: Size::Byte",
         "S" => "size: Size::Given",
         _ => return None,

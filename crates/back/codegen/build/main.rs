@@ -4,6 +4,7 @@ mod amd64;
 mod arm64;
 mod armv7;
 mod tables;
+mod wasm;
 
 use tenrace_rules::{Result, Row, compile, read_table, variant_name, write_output};
 
@@ -24,6 +25,7 @@ const TRAITS: &[&str] = &[
     "a64",
     "avx2",
     "avx512",
+    "wasm",
     "early",
     "temporary",
     "convention",
@@ -33,10 +35,11 @@ const TRAITS: &[&str] = &[
 const ROLES: [&str; 6] = ["traps", "reads", "writes", "control", "constant", "inline"];
 
 fn main() -> Result<()> {
-    let table = read_table(&["ops/generic.ops", "ops/amd64.ops", "ops/arm64.ops", "ops/armv7.ops"])?;
+    let table = read_table(&["ops/generic.ops", "ops/amd64.ops", "ops/arm64.ops", "ops/armv7.ops", "ops/wasm.ops"])?;
     let infos = table.rows.iter().map(op_info).collect::<Result<String>>()?;
     write_output("ops.rs", &format!("{}static INFOS: &[OpInfo] = &[\n{infos}];\n", table.kind_enum()))?;
     compile(&table, &["rules/generic.rules"], "simplify")?;
+    compile(&table, &["rules/split.rules"], "split")?;
 
     compile(&table, &["rules/amd64.rules"], "select")?;
     let avx2 = amd64::tables(&table, "avx2")?;
@@ -48,7 +51,10 @@ fn main() -> Result<()> {
 
     compile(&table, &["rules/dec64.rules"], "dec64")?;
     compile(&table, &["rules/armv7.rules"], "select_a32")?;
-    write_output("armv7.rs", &armv7::tables(&table)?)
+    write_output("armv7.rs", &armv7::tables(&table)?)?;
+
+    compile(&table, &["rules/wasm.rules"], "select_wasm")?;
+    write_output("wasm.rs", &wasm::encoder(&table)?)
 }
 
 /// The Rust source of the row's `OpInfo`.
@@ -74,13 +80,17 @@ fn op_info(row: &Row) -> Result<String> {
 fn operand_types(row: &Row) -> Result<String> {
     let names: &[&str] = match row.text("on") {
         None => &[],
-        Some("any") => &["I64", "Ptr", "Flag", "F32x", "I32x", "Mask"],
+        Some("any") => &["I64", "Ptr", "Flag", "F32x", "F64x", "I32x", "Mask"],
         Some("integer") => &["I64", "Ptr", "I32x"],
         Some("scalar") => &["I64", "Ptr"],
-        Some("vector") => &["F32x", "I32x"],
+        Some("vector") => &["F32x", "F64x", "I32x"],
+        Some("words") => &["F32x", "I32x"],
         Some("pointer") => &["Ptr"],
         Some("flag") => &["Flag"],
-        Some("float") => &["F32x"],
+        Some("float") => &["F32x", "F64x"],
+        Some("single") => &["F32x"],
+        Some("double") => &["F64x"],
+        Some("halves") => &["I16x"],
         Some("lanes") => &["I32x"],
         Some("mask") => &["Mask"],
         Some(other) => return Err(row.position.error(format!("`{other}` is not a set of types"))),

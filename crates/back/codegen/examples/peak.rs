@@ -96,11 +96,13 @@ fn measure(target: &Target) -> Result<(), Error> {
     // The best of many short runs, taken in turn, is what a busy machine disturbs least.
     let mut best = [0f64; 2];
     for index in [0, 1].into_iter().cycle().take(2 * RUNS) {
-        type Kernel = extern "C" fn(*const f32, *const f32, *mut f32);
-        // SAFETY: both kernels are for this host, take three pointers, and stay inside matrices of these sizes.
-        let kernel = unsafe { std::mem::transmute::<*const u8, Kernel>(executable.entry(index)) };
+        type Kernel = tenrace_codegen::entry_type!(fn(*const f32, *const f32, *mut f32));
         let start = Instant::now();
-        kernel(left.as_ptr(), right.as_ptr(), out.as_mut_ptr());
+        // SAFETY: both kernels are for this host, take three pointers, and stay inside matrices of these sizes.
+        unsafe {
+            let kernel = std::mem::transmute::<*const u8, Kernel>(executable.entry(index));
+            kernel(left.as_ptr(), right.as_ptr(), out.as_mut_ptr());
+        }
         best[index] = best[index].max((2 * M * N * K) as f64 / start.elapsed().as_secs_f64() / 1e9);
     }
     for (m, n) in (0..M).flat_map(|m| (0..N).map(move |n| (m, n))) {

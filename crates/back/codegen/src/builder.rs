@@ -120,6 +120,11 @@ impl Builder {
         self.function.constant(Ty::F32x, x.to_bits().into())
     }
 
+    /// The float64 `x` in every lane.
+    pub fn double(&mut self, x: f64) -> Value {
+        self.function.constant(Ty::F64x, x.to_bits() as i64)
+    }
+
     /// An `I32x` with one number for each lane.
     pub fn lane_constants(&mut self, lanes: &[i32]) -> Value {
         assert_eq!(lanes.len(), self.lanes(), "each lane needs a constant");
@@ -132,8 +137,13 @@ impl Builder {
         self.push(kind, None, operands, &[])
     }
 
-    /// `Shl`, `Shr` or `Sar` of each lane by a constant.
+    /// `Shl`, `Shr` or `Sar` of each lane by a constant. The bits of an `F64x` take the first two.
     pub fn shift_lanes(&mut self, kind: Kind, value: Value, by: u32) -> Value {
+        if self.ty(value) == Ty::F64x {
+            assert!(kind != Kind::Sar && (1..64).contains(&by));
+            let kind = if kind == Kind::Shl { Kind::ShlBits } else { Kind::ShrBits };
+            return self.push(kind, None, &[value], &[by.into()]);
+        }
         let count = self.int(Ty::I32x, by.into());
         self.op(kind, &[value, count])
     }
@@ -176,7 +186,7 @@ impl Builder {
         self.push(Kind::Load, Some(ty), &[at], &[stable.into(), count as i64])
     }
 
-    /// Loads four bytes into every lane.
+    /// Loads one element into every lane.
     pub fn load_splat(&mut self, ty: Ty, at: Value, stable: bool) -> Value {
         self.push(Kind::LoadSplat, Some(ty), &[at], &[stable.into()])
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use memmap2::{Mmap, MmapMut};
+use tenrace_platform::ExecutableMemory;
 
 use crate::{Error, Isa, amd64, arm64, armv7};
 
@@ -32,7 +32,8 @@ pub struct LoopReport {
 }
 
 impl Code {
-    /// The entry point is the first byte. The code runs at any address, and best at a multiple of 64.
+    /// The entry point is the first byte. The code runs at any address, and best at a multiple of 64. For
+    /// WebAssembly, it is the body of a function.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
@@ -44,6 +45,7 @@ impl Code {
             Isa::Avx2 | Isa::Avx512 => amd64::disassemble(text),
             Isa::Arm64 => arm64::disassemble(text),
             Isa::Armv7 => armv7::disassemble(text),
+            Isa::Wasm32 => format!("; {} bytes of WebAssembly\n", text.len()),
         }
     }
 
@@ -53,6 +55,7 @@ impl Code {
             Isa::Avx2 | Isa::Avx512 => amd64::report,
             Isa::Arm64 => arm64::report,
             Isa::Armv7 => armv7::report,
+            Isa::Wasm32 => return Vec::new(),
         };
         self.inner_loops.iter().map(|range| report(&self.bytes[range.clone()])).collect()
     }
@@ -61,7 +64,7 @@ impl Code {
 /// Functions in executable memory, which is never writable at the same time and is unmapped on drop.
 #[derive(Debug)]
 pub struct Executable {
-    memory: Mmap,
+    memory: ExecutableMemory,
     /// The offset of each function.
     entries: Vec<usize>,
 }
@@ -78,30 +81,31 @@ impl Executable {
         let refused = |error| {
             Error::new(format!("cannot map {size} bytes of executable memory: {error}; TENRACE_CPU=none needs none"))
         };
-        let mut memory = MmapMut::map_anon(size).map_err(refused)?;
-        for (code, &entry) in codes.iter().zip(&entries) {
-            memory[entry..][..code.bytes.len()].copy_from_slice(&code.bytes);
-        }
-        let memory = memory.make_exec().map_err(refused)?;
-        #[cfg(all(target_arch = "aarch64", target_os = "linux"))]
-        flush_instruction_cache(&memory);
+        let fill = |memory: &mut [u8]| {
+            for (code, &entry) in codes.iter().zip(&entries) {
+                memory[entry..][..code.bytes.len()].copy_from_slice(&code.bytes);
+            }
+        };
+        let memory = ExecutableMemory::new(size, fill).map_err(refused)?;
         Ok(Executable { memory, entries })
     }
 
     /// The address of the function at `index`, valid while `self` lives.
     pub fn entry(&self, index: usize) -> *const u8 {
-        self.memory[self.entries[index]..].as_ptr()
+        self.memory.bytes()[self.entries[index]..].as_ptr()
     }
 }
 
-/// On ARM, fetching instructions does not see what has only been written as data.
-#[cfg(all(target_arch = "aarch64", target_os = "linux"))]
-#[allow(unsafe_code)]
-fn flush_instruction_cache(code: &[u8]) {
-    unsafe extern "C" {
-        fn __clear_cache(start: *const u8, end: *const u8);
-    }
-    let range = code.as_ptr_range();
-    // SAFETY: the range is mapped and readable, and its contents do not change.
-    unsafe { __clear_cache(range.start, range.end) }
+/// The type of a pointer to a compiled function. On x86-64 those follow the System V convention, even on Windows.
+#[cfg(target_arch = "x86_64")]
+#[macro_export]
+macro_rules! entry_type {
+    ($($signature:tt)*) => { unsafe extern "sysv64" $($signature)* };
+}
+
+/// The type of a pointer to a compiled function.
+#[cfg(not(target_arch = "x86_64"))]
+#[macro_export]
+macro_rules! entry_type {
+    ($($signature:tt)*) => { unsafe extern "C" $($signature)* };
 }

@@ -165,9 +165,9 @@ impl Interpreter<'_> {
         let [_stable, size, signed] = inst.attrs;
         match inst.kind {
             Kind::Load | Kind::LoadBytes if lane as i64 >= size => Some(0),
-            Kind::Load => self.read(at + 4 * lane as i64, 4, true),
+            Kind::Load => self.read(at + (inst.ty.lane_bytes() * lane) as i64, inst.ty.lane_bytes() as i64, true),
             Kind::LoadBytes => self.read(at + lane as i64, 1, signed != 0),
-            Kind::LoadSplat => self.read(at, 4, true),
+            Kind::LoadSplat => self.read(at, inst.ty.lane_bytes() as i64, true),
             Kind::Gather => self.read(at + self.lane(inst.operands[1], lane), 4, true),
             _ => self.read(at, size, signed != 0),
         }
@@ -178,7 +178,10 @@ impl Interpreter<'_> {
         let at = self.lane(inst.operands[0], 0);
         let value = self.lane(inst.operands[1], lane);
         match inst.kind {
-            Kind::Store => self.write(at + 4 * lane as i64, 4, value),
+            Kind::Store => {
+                let bytes = self.function[inst.operands[1]].ty.lane_bytes() as i64;
+                self.write(at + bytes * lane as i64, bytes, value)
+            }
             Kind::StoreBytes => self.write(at + lane as i64, 1, value),
             _ => self.write(at, inst.attrs[0], value),
         }

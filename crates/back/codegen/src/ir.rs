@@ -30,6 +30,7 @@ use std::ops::{Index, IndexMut};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use crate::evaluate::extend;
 use crate::ops::{ResultType, Role};
 use crate::{Kind, Target};
 
@@ -42,18 +43,44 @@ pub enum Ty {
     Ptr,
     /// A scalar condition.
     Flag,
-    /// A vector of floats, with as many lanes as the target has.
+    /// A vector of float32 that fills a register. Every vector type has as many lanes as this one.
     F32x,
-    /// A vector of 32-bit integers, with the same number of lanes.
     I32x,
+    /// A vector of 16-bit values, in the lower half of a register. It is only loaded, stored and converted.
+    I16x,
+    /// A vector of float64, which takes two registers.
+    F64x,
     /// A condition for each lane.
     Mask,
+    /// The lower or the upper lanes of an `F64x`, in one register. Only the `split` pass makes these.
+    F64Part,
+    /// The conditions for those lanes.
+    MaskPart,
 }
 
 impl Ty {
     /// Whether the type has lanes.
     pub fn is_vector(self) -> bool {
-        matches!(self, Ty::F32x | Ty::I32x | Ty::Mask)
+        !matches!(self, Ty::I64 | Ty::Ptr | Ty::Flag)
+    }
+
+    pub fn is_float(self) -> bool {
+        matches!(self, Ty::F32x | Ty::F64x | Ty::F64Part)
+    }
+
+    /// The bytes that a `Load` or a `Store` moves for each lane that it counts. Those of a part count its 32-bit words.
+    pub fn lane_bytes(self) -> usize {
+        match self {
+            Ty::I16x => 2,
+            Ty::F32x | Ty::I32x | Ty::F64Part => 4,
+            Ty::F64x => 8,
+            Ty::I64 | Ty::Ptr | Ty::Flag | Ty::Mask | Ty::MaskPart => unreachable!("{self:?} is no vector in memory"),
+        }
+    }
+
+    /// The registers that one value takes.
+    pub fn registers(self) -> usize {
+        if self == Ty::F64x { 2 } else { 1 }
     }
 }
 
@@ -190,8 +217,9 @@ impl Function {
     pub(crate) fn bits(&self, ty: Ty) -> i64 {
         match ty {
             Ty::Ptr => 8 * self.pointer_bytes as i64,
+            Ty::I16x => 16,
             Ty::F32x | Ty::I32x => 32,
-            Ty::I64 | Ty::Flag | Ty::Mask => 64,
+            Ty::I64 | Ty::F64x | Ty::F64Part | Ty::Flag | Ty::Mask | Ty::MaskPart => 64,
         }
     }
 
@@ -199,9 +227,8 @@ impl Function {
     pub(crate) fn wrap(&self, ty: Ty, n: i64) -> i64 {
         match ty {
             Ty::Flag => n & 1,
-            Ty::Mask => -(n & 1),
-            _ if self.bits(ty) == 32 => i64::from(n as i32),
-            _ => n,
+            Ty::Mask | Ty::MaskPart => -(n & 1),
+            _ => extend(n, self.bits(ty) / 8, true),
         }
     }
 
@@ -268,6 +295,12 @@ impl Function {
         }
         let list = self[value].attrs[0] as usize;
         self.lane_lists[list][lane].into()
+    }
+
+    /// One of the 32-bit words of the register that holds a vector constant.
+    pub(crate) fn constant_word(&self, value: Value, word: usize) -> i32 {
+        let is_upper_word = self[value].ty == Ty::F64Part && word % 2 == 1;
+        (self.constant_lane(value, word) >> if is_upper_word { 32 } else { 0 }) as i32
     }
 
     /// The parameters of the block that starts at the control op at `position`.

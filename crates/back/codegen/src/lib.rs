@@ -5,7 +5,7 @@
 //!
 //! To read the source in the order in which a function meets it, start with `ir` and `builder`. Then come `passes`,
 //! which apply compiled rules through `rewrite`; the register allocator in `allocate`; and the assembler of one of the
-//! back ends `amd64`, `arm64` and `armv7`. `verify` and `interpret` check the rest.
+//! back ends `amd64`, `arm64` and `armv7`. `wasm` needs no allocator. `verify` and `interpret` check the rest.
 
 mod allocate;
 mod amd64;
@@ -22,16 +22,18 @@ mod print;
 mod rewrite;
 mod target;
 mod verify;
+pub mod wasm;
 
 use std::fmt;
 
+pub use amd64::windows_entry;
 pub use builder::{Builder, If, Loop};
 pub use code::{Code, Executable, LoopReport};
 pub use interpret::interpret;
 pub use ir::{Function, Ty, Value, Width};
 pub use ops::Kind;
 pub use passes::{Dump, compile};
-pub use target::{Isa, Target};
+pub use target::{Feature, Isa, Target};
 
 /// Why there is no code.
 #[derive(Clone, Debug, PartialEq, Eq)]

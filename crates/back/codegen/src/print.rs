@@ -33,6 +33,7 @@ impl Function {
         let inst = &self[operand];
         match inst.kind {
             Kind::Const if inst.ty == Ty::F32x => write!(f, "{:?}", f32::from_bits(inst.attrs[0] as u32)),
+            Kind::Const if inst.ty.is_float() => write!(f, "{:?}", f64::from_bits(inst.attrs[0] as u64)),
             Kind::Const => write!(f, "{}", inst.attrs[0]),
             Kind::Lanes => write!(f, "{:?}", self.lane_lists[inst.attrs[0] as usize]),
             kind if kind.is_outside_body() => {

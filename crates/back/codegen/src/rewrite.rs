@@ -102,11 +102,7 @@ impl Rewriter<'_> {
 
     /// A tag names the instruction set or the extension that a rule is for.
     pub fn allows(&self, tag: &str) -> bool {
-        match tag {
-            "dot_products" => self.target.dot_products,
-            "lse" => self.target.lse,
-            _ => tag == self.target.isa.name(),
-        }
+        tag == self.target.isa.name() || self.target.features().any(|feature| feature.name() == tag)
     }
 
     /// Makes an op and emits it. Each of `named_attrs` is an attribute's index, name and value.
@@ -141,6 +137,15 @@ impl Rewriter<'_> {
         ty.is_vector()
     }
 
+    pub fn is_mask(&self, ty: Ty) -> bool {
+        matches!(ty, Ty::Mask | Ty::MaskPart)
+    }
+
+    /// Whether `value` is a part of a vector of float64.
+    pub fn is_part(&self, value: Value) -> bool {
+        self.ty(value) == Ty::F64Part
+    }
+
     pub fn lanes(&self) -> i64 {
         self.function.lanes as i64
     }
@@ -165,7 +170,7 @@ impl Rewriter<'_> {
             Ty::Ptr => to == Ty::I64,
             Ty::I64 => to == Ty::Ptr && self.target.pointer_bytes() == 8,
             Ty::Flag => true,
-            Ty::Mask => false,
+            Ty::Mask | Ty::I16x | Ty::F64x | Ty::F64Part | Ty::MaskPart => false,
         }
     }
 

@@ -7,7 +7,7 @@ use crate::Error;
 /// An instruction set that has a back end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Isa {
-    /// x86-64 with AVX2, FMA and BMI2.
+    /// x86-64 with AVX2, FMA, F16C and BMI2.
     Avx2,
     /// The same, with AVX-512 F, BW, DQ and VL.
     Avx512,
@@ -15,6 +15,8 @@ pub enum Isa {
     Arm64,
     /// 32-bit ARM with NEON, VFPv4 and the hard-float calling convention, for compiling ahead of time.
     Armv7,
+    /// WebAssembly with SIMD, for compiling ahead of time.
+    Wasm32,
 }
 
 impl Isa {
@@ -28,7 +30,40 @@ impl Isa {
             Isa::Avx512 => "avx512",
             Isa::Arm64 => "arm64",
             Isa::Armv7 => "armv7",
+            Isa::Wasm32 => "wasm32",
         }
+    }
+}
+
+/// An extension of an instruction set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Feature {
+    /// One instruction multiplies narrow integers and adds them to a lane: VNNI, or ARM's `sdot`.
+    DotProducts,
+    /// One instruction multiplies pairs of bfloat16 and adds them to a lane: AVX512-BF16, or ARM's `bfdot`.
+    Bfloat16,
+    /// ARM's Large System Extensions, with which an atomic update is one instruction and not a loop.
+    Lse,
+    /// WebAssembly's relaxed SIMD, on a machine whose multiply-adds are fused.
+    RelaxedSimd,
+}
+
+impl Feature {
+    const ALL: [Feature; 4] = [Feature::DotProducts, Feature::Bfloat16, Feature::Lse, Feature::RelaxedSimd];
+
+    /// The name, as the tags of rules and `TENRACE_CPU` spell it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Feature::DotProducts => "dot_products",
+            Feature::Bfloat16 => "bf16",
+            Feature::Lse => "lse",
+            Feature::RelaxedSimd => "relaxed_simd",
+        }
+    }
+
+    /// Whether its code has run only in emulators, so that a host uses it only when it is asked to.
+    fn is_untried(self) -> bool {
+        self == Feature::Bfloat16
     }
 }
 
@@ -36,13 +71,11 @@ impl Isa {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Target {
     pub isa: Isa,
-    /// The f32 lanes of a vector.
+    /// The lanes of a vector of any type. A register holds so many float32.
     pub lanes: usize,
     pub vector_registers: usize,
-    /// One instruction multiplies narrow integers and adds them to a lane: VNNI, or ARM's `sdot`.
-    pub dot_products: bool,
-    /// ARM's Large System Extensions, with which an atomic update is one instruction and not a loop.
-    pub lse: bool,
+    /// A bit for each [`Feature`].
+    features: u8,
     /// Bytes of first-level data cache for each core.
     pub l1: usize,
     /// Bytes of second-level cache for each core.
@@ -57,8 +90,27 @@ impl Target {
             Isa::Avx512 => (16, 32, 1 << 20),
             Isa::Arm64 => (4, 32, 512 << 10),
             Isa::Armv7 => (4, 16, 256 << 10),
+            // What an engine on x86-64 has left, besides its own temporaries.
+            Isa::Wasm32 => (4, 13, 512 << 10),
         };
-        Target { isa, lanes, vector_registers, dot_products: false, lse: false, l1: 32 << 10, l2 }
+        Target { isa, lanes, vector_registers, features: 0, l1: 32 << 10, l2 }
+    }
+
+    /// The same machine with `features` too.
+    #[must_use]
+    pub fn with(mut self, features: impl IntoIterator<Item = Feature>) -> Target {
+        for feature in features {
+            self.features |= 1 << feature as u8;
+        }
+        self
+    }
+
+    pub fn has(&self, feature: Feature) -> bool {
+        self.features >> feature as u8 & 1 == 1
+    }
+
+    pub fn features(&self) -> impl Iterator<Item = Feature> {
+        Feature::ALL.into_iter().filter(|&feature| self.has(feature))
     }
 
     /// The widest target that runs here and that `TENRACE_CPU` allows, or `None` if there is no such back end.
@@ -75,13 +127,23 @@ impl Target {
 
     /// Whether code for this target runs here.
     pub fn runs_on_host(&self) -> bool {
-        let has_our_extensions = |host: &Target| (host.dot_products || !self.dot_products) && (host.lse || !self.lse);
+        let has_our_extensions = |host: &Target| self.features().all(|feature| host.has(feature));
         Target::all_on_host().iter().any(|host| host.isa == self.isa && has_our_extensions(host))
     }
 
     /// Whether the target has `Kind::DotSignedQuads`, which is then cheaper than `Kind::DotQuads`.
     pub fn signed_dot_products(&self) -> bool {
-        self.dot_products && self.isa == Isa::Arm64
+        self.has(Feature::DotProducts) && self.isa == Isa::Arm64
+    }
+
+    /// Whether the target has `Kind::BytePairProducts` and `Kind::AddHalves`.
+    pub fn has_byte_pair_products(&self) -> bool {
+        matches!(self.isa, Isa::Avx2 | Isa::Avx512)
+    }
+
+    /// Whether the target has `Ty::F64x`.
+    pub fn has_doubles(&self) -> bool {
+        self.isa != Isa::Armv7
     }
 
     /// Whether a `Permute` that fills a vector with one lane costs nothing as a factor of a multiply-add.
@@ -99,40 +161,62 @@ impl Target {
         self.isa == Isa::Armv7
     }
 
+    /// Whether an `Fma` is one instruction. If not, it is many, and a product and a sum should take its place wherever
+    /// two roundings will do.
+    pub fn has_fma(&self) -> bool {
+        self.isa != Isa::Wasm32 || self.has(Feature::RelaxedSimd)
+    }
+
+    /// Whether an engine compiles the code again. It then has one thread and no prefetches, and calls functions by number.
+    pub fn is_virtual(&self) -> bool {
+        self.isa == Isa::Wasm32
+    }
+
     /// The size of a `Ty::Ptr`.
     pub fn pointer_bytes(&self) -> usize {
         match self.isa {
             Isa::Avx2 | Isa::Avx512 | Isa::Arm64 => 8,
-            Isa::Armv7 => 4,
+            Isa::Armv7 | Isa::Wasm32 => 4,
         }
     }
 }
 
-/// The widest of `targets` that `setting`, the value of `TENRACE_CPU`, allows.
+/// The widest of `targets` that `setting`, the value of `TENRACE_CPU`, allows. The setting is the name of an instruction
+/// set, or nothing, and then a `+` and a name for each untried feature that is to be used.
 fn widest(targets: Vec<Target>, setting: &str) -> Result<Option<Target>, Error> {
-    let max_lanes = match setting {
+    let unknown = || {
+        let choices = "avx2, avx512, arm64 or none, with +bf16 after it or by itself";
+        Error::new(format!("TENRACE_CPU is `{setting}`; set it to {choices}, or unset it"))
+    };
+    let mut names = setting.split('+');
+    let max_lanes = match names.next().unwrap_or_default() {
         "" => usize::MAX,
         "none" => 0,
-        name => {
-            let Some(isa) = Isa::ALL.into_iter().find(|isa| isa.name() == name) else {
-                let message = format!("TENRACE_CPU is `{name}`; set it to avx2, avx512, arm64 or none, or unset it");
-                return Err(Error::new(message));
-            };
-            Target::new(isa).lanes
-        }
+        name => Target::new(Isa::ALL.into_iter().find(|isa| isa.name() == name).ok_or_else(unknown)?).lanes,
     };
-    Ok(targets.into_iter().rfind(|target| target.lanes <= max_lanes))
+    let untried = |name| Feature::ALL.into_iter().find(|feature| feature.is_untried() && feature.name() == name);
+    let asked = names.map(untried).collect::<Option<Vec<Feature>>>().ok_or_else(unknown)?;
+    let Some(target) = targets.into_iter().rfind(|target| target.lanes <= max_lanes) else { return Ok(None) };
+    let used = target.features().filter(|feature| !feature.is_untried() || asked.contains(feature));
+    Ok(Some(Target { features: 0, ..target }.with(used)))
 }
 
-#[cfg(all(target_arch = "x86_64", unix))]
+/// The features that come with `true`.
+#[cfg(any(target_arch = "x86_64", all(target_arch = "aarch64", unix)))]
+fn found<const N: usize>(features: [(Feature, bool); N]) -> impl Iterator<Item = Feature> {
+    features.into_iter().filter_map(|(feature, is_there)| is_there.then_some(feature))
+}
+
+#[cfg(target_arch = "x86_64")]
 fn detect() -> Vec<Target> {
     use std::arch::is_x86_feature_detected as has;
 
     let mut targets = Vec::new();
-    if has!("avx2") && has!("fma") && has!("bmi2") && has!("popcnt") {
-        targets.push(Target { dot_products: has!("avxvnni"), ..Target::new(Isa::Avx2) });
+    if has!("avx2") && has!("fma") && has!("f16c") && has!("bmi2") && has!("popcnt") {
+        targets.push(Target::new(Isa::Avx2).with(found([(Feature::DotProducts, has!("avxvnni"))])));
         if has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl") {
-            targets.push(Target { dot_products: has!("avx512vnni"), ..Target::new(Isa::Avx512) });
+            let features = [(Feature::DotProducts, has!("avx512vnni")), (Feature::Bfloat16, has!("avx512bf16"))];
+            targets.push(Target::new(Isa::Avx512).with(found(features)));
         }
     }
     let l1 = data_cache_bytes(1);
@@ -145,7 +229,7 @@ fn detect() -> Vec<Target> {
 }
 
 /// The size of the data cache at `level`, if `cpuid` gives a plausible one.
-#[cfg(all(target_arch = "x86_64", unix))]
+#[cfg(target_arch = "x86_64")]
 fn data_cache_bytes(level: u32) -> Option<usize> {
     use std::arch::x86_64::{__cpuid, __cpuid_count};
 
@@ -176,14 +260,16 @@ fn data_cache_bytes(level: u32) -> Option<usize> {
     None
 }
 
-#[cfg(all(target_arch = "aarch64", target_os = "linux"))]
+#[cfg(all(target_arch = "aarch64", unix))]
 fn detect() -> Vec<Target> {
     use std::arch::is_aarch64_feature_detected as has;
 
-    vec![Target { dot_products: has!("dotprod"), lse: has!("lse"), ..Target::new(Isa::Arm64) }]
+    let features =
+        [(Feature::DotProducts, has!("dotprod")), (Feature::Bfloat16, has!("bf16")), (Feature::Lse, has!("lse"))];
+    vec![Target::new(Isa::Arm64).with(found(features))]
 }
 
-#[cfg(not(any(all(target_arch = "x86_64", unix), all(target_arch = "aarch64", target_os = "linux"))))]
+#[cfg(not(any(target_arch = "x86_64", all(target_arch = "aarch64", unix))))]
 fn detect() -> Vec<Target> {
     Vec::new()
 }
@@ -203,5 +289,16 @@ mod tests {
         assert_eq!(pick(&[Isa::Arm64], "arm64"), Ok(Some(Isa::Arm64)));
         assert_eq!(pick(&Isa::ALL, "none"), Ok(None));
         assert!(pick(&[], "sse").unwrap_err().to_string().contains("`sse`"));
+    }
+
+    #[test]
+    fn an_untried_feature_is_used_only_when_it_is_there_and_is_asked_for() {
+        let plain = Target::new(Isa::Avx512).with([Feature::DotProducts]);
+        let extended = plain.clone().with([Feature::Bfloat16]);
+        let pick = |host: &Target, setting| widest(vec![host.clone()], setting).map(Option::unwrap);
+        assert_eq!(pick(&extended, ""), Ok(plain.clone()));
+        assert_eq!(pick(&extended, "+bf16"), Ok(extended.clone()));
+        assert_eq!(pick(&plain, "avx512+bf16"), Ok(plain));
+        assert!(pick(&extended, "+amx").is_err());
     }
 }

@@ -52,7 +52,7 @@ fn meets_own_rule(inst: &Inst, types: &[Ty]) -> bool {
         Kind::Select => {
             let [condition, yes, no] = *types else { return false };
             let wanted = if yes.is_vector() { Mask } else { Flag };
-            yes == no && condition == wanted
+            yes == no && yes != I16x && condition == wanted
         }
         Kind::Cast => matches!(
             (types, inst.ty),
@@ -63,13 +63,15 @@ fn meets_own_rule(inst: &Inst, types: &[Ty]) -> bool {
                 | ([Mask], Flag)
         ),
         Kind::LoadInt => matches!(inst.ty, I64 | Ptr),
-        Kind::Load | Kind::LoadSplat => matches!(inst.ty, F32x | I32x),
+        Kind::Load => matches!(inst.ty, F32x | I32x | I16x | F64x),
+        Kind::LoadSplat => matches!(inst.ty, F32x | I32x | F64x),
+        Kind::DotBfloats => types == [I32x, I32x, F32x],
         Kind::Gather => types == [Ptr, I32x] && matches!(inst.ty, F32x | I32x),
         Kind::StoreInt | Kind::AtomicStore | Kind::AtomicAdd | Kind::AtomicAnd | Kind::AtomicOr => {
             matches!(types, [Ptr, I64 | Ptr | Flag])
         }
         Kind::AtomicCas => matches!(types, [Ptr, I64 | Ptr, I64 | Ptr]),
-        Kind::Store => matches!(types, [Ptr, F32x | I32x]),
+        Kind::Store => matches!(types, [Ptr, F32x | I32x | I16x | F64x]),
         Kind::StoreBytes => types == [Ptr, I32x],
         _ => true,
     }

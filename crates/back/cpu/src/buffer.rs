@@ -17,8 +17,8 @@ pub enum Storage {
     Input(usize),
     Output(usize),
     Constant(Tensor),
-    /// Weights that are encoded from a constant as they are packed. Only the packed copy ever exists.
-    Encoded(Tensor, Encoding),
+    /// Winograd's transform of these 3x3 filters, as `[point, input, output]`. Only the packed copy ever exists.
+    WinogradFilter(Tensor),
     /// Weights in a kernel's own layout, made when the plan is compiled.
     Packed,
     /// A place in the arena.
@@ -35,17 +35,6 @@ pub const RETRY_FLAG_BYTES: usize = 4;
 /// An open plan is given the value of each symbol as an int32.
 pub const SIZE_BYTES: usize = 4;
 
-/// How the four-byte words of packed weights come from their source.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Encoding {
-    /// Each is an element of the source.
-    Plain,
-    /// They are Winograd's filter transform of 3x3 filters, as `[point, input, output]`.
-    Winograd,
-    /// The word at a position holds `count` integers of the source: the one there, and the next ones `stride` apart.
-    NarrowIntegers { dtype: DType, count: usize, stride: i64 },
-}
-
 #[derive(Clone, Debug)]
 pub struct Buffer {
     pub storage: Storage,
@@ -60,6 +49,10 @@ impl Buffer {
             Storage::PerThread(bytes) => bytes,
             _ => self.bytes,
         }
+    }
+
+    pub fn is_constant(&self) -> bool {
+        matches!(self.storage, Storage::Constant(_) | Storage::WinogradFilter(_))
     }
 
     pub fn is_scratch(&self) -> bool {

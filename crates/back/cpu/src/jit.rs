@@ -164,7 +164,7 @@ impl CompiledKernel {
         thread: usize,
         emulator: Option<Emulator>,
     ) {
-        type Entry = unsafe extern "C" fn(*const usize, usize, usize, usize);
+        type Entry = tenrace_codegen::entry_type!(fn(*const usize, usize, usize, usize));
         let table = operands.as_ptr();
         if let Some(emulate) = emulator {
             let arguments = [table.expose_provenance(), tasks.start, tasks.end, thread].map(|word| word as u64);

@@ -45,7 +45,13 @@ mod compiler;
 
 mod object;
 
+pub use arithmetic::multipliers;
 pub use compiler::{Compiler, Options};
 pub use jit::Emulator;
 pub use object::Sections;
 pub use run::{LoadedPlan, StepTime};
+
+/// Whether code is generated for this CPU.
+pub fn has_back_end() -> bool {
+    matches!(tenrace_codegen::Target::host(), Ok(Some(_)))
+}

@@ -27,6 +27,7 @@ impl Memory {
 
     /// Has the system provide the first `bytes` now, each thread its own pages. Left to the first writes, that would
     /// take a fault for each small page, and threads that meet in a huge one would each clear a copy of it.
+    #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
     pub fn populate(&self, bytes: usize, pool: &Pool) {
         #[cfg(target_os = "linux")]
         pool.run(bytes.div_ceil(HUGE_PAGE), &|_, pages| {

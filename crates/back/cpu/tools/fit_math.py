@@ -1,4 +1,4 @@
-"""Fits the coefficients in src/emit/math.rs and prints them, lowest power first, with each fit's relative error."""
+"""Fits the coefficients in src/emit/math/single.rs and prints them, lowest power first, with their errors."""
 
 import math
 from collections.abc import Callable

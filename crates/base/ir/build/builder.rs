@@ -10,7 +10,7 @@ pub fn generate(table: &Table) -> String {
     for row in &table.rows {
         let is_typed = row.has("returns") || row.results.is_empty();
         // `Rewriter::tensor` builds constants.
-        let is_buildable = is_typed && !row.has("regions") && row.name != "tf.Const";
+        let is_buildable = is_typed && !row.has("regions") && row.name != "tf.Const" && !row.name.contains('>');
         if is_buildable && let Some(name) = row.name.strip_prefix("tf.") {
             out += &function(row, name, &takes(row));
         }

@@ -51,3 +51,6 @@ pub const NFEATURE_LIST_SPARSE: Key<i64> = Key::new("Nfeature_list_sparse", Grap
 pub const DEVICE: Key<String> = Key::new("device", Graph::attr_str);
 pub const EXPORTED_NAMES: Key<Vec<String>> = Key::new("tf_saved_model.exported_names", Graph::attr_strs);
 pub const NOINLINE: Key<bool> = Key::new("tf._noinline", Graph::attr_bool);
+/// Marks an op of a function that TensorFlow compiles with XLA, where XLA gives it another meaning.
+pub const XLA_MEANING: Key<bool> = Key::new("_xla_meaning", Graph::attr_bool);
+pub const XLA_MUST_COMPILE: Key<bool> = Key::new("_XlaMustCompile", Graph::attr_bool);

@@ -1,6 +1,7 @@
 //! Functions and the other symbols of a module.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use crate::{Attr, Attrs, Graph, Kind, NewOp, Op, Place, Region, Type, Value};
 
@@ -81,5 +82,27 @@ impl Graph {
         }
         names.reverse();
         names
+    }
+
+    /// Changes each of the [references](Graph::references) of `op` for which `rename` has a new name.
+    pub fn rename_references(&mut self, op: Op, rename: &dyn Fn(&str) -> Option<String>) {
+        if !self.references(op).is_empty() {
+            *self.attrs_mut(op) = renamed_attrs(self.attrs(op), rename);
+        }
+    }
+}
+
+fn renamed_attrs(attrs: &Attrs, rename: &dyn Fn(&str) -> Option<String>) -> Attrs {
+    attrs.iter().map(|(key, attr)| (key.to_owned(), renamed(attr, rename))).collect()
+}
+
+fn renamed(attr: &Attr, rename: &dyn Fn(&str) -> Option<String>) -> Attr {
+    let symbol = |name: &Arc<str>| rename(name).map_or_else(|| name.clone(), Arc::from);
+    match attr {
+        Attr::Symbol(name) => Attr::Symbol(symbol(name)),
+        Attr::Func(name, attrs) => Attr::Func(symbol(name), renamed_attrs(attrs, rename)),
+        Attr::Array(items) => Attr::Array(items.iter().map(|item| renamed(item, rename)).collect()),
+        Attr::Dict(attrs) => Attr::Dict(renamed_attrs(attrs, rename)),
+        other => other.clone(),
     }
 }

@@ -152,11 +152,19 @@ impl Verifier<'_> {
             let symbol = self.modules.get(&module).and_then(|symbols| symbols.get(name));
             symbol.copied().ok_or_else(|| format!("the symbol @{name} is not defined"))
         };
+        // As in TensorFlow's verifier, the function of a dataset need not be there until the dataset runs.
+        let is_dataset_op = matches!(
+            graph.kind(op),
+            Kind::TfFilterDataset | Kind::TfMapDataset | Kind::TfParallelMapDatasetV2 | Kind::TfReduceDataset
+        );
         for info in
             graph.kind(op).info().attrs.iter().filter(|info| matches!(info.ty, AttrType::Func | AttrType::Funcs))
         {
             let Some(attr) = graph.attrs(op).get(info.name) else { continue };
             for name in attr.as_array().unwrap_or(std::slice::from_ref(attr)).iter().filter_map(Attr::as_symbol) {
+                if is_dataset_op && find(name).is_err() {
+                    continue;
+                }
                 let callee = find(name)?;
                 require!(graph.kind(callee) == Kind::FuncFunc, "@{name} is not a function");
                 check_call(graph, op, callee)?;

@@ -34,7 +34,7 @@ pub fn try_start(job: impl FnOnce() + Send + 'static) -> bool {
     }
     static WATCH: Once = Once::new();
     // SAFETY: the handlers only sleep and change an atomic, as they may around a fork.
-    WATCH.call_once(|| _ = unsafe { libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(after_fork)) });
+    WATCH.call_once(|| unsafe { tenrace_platform::on_fork(Some(before_fork), Some(after_fork), Some(after_fork)) });
 
     if BUSY.swap(true, Acquire) {
         return false;

@@ -14,6 +14,6 @@ pub fn generation() -> u32 {
     }
     static WATCH: Once = Once::new();
     // SAFETY: the handler only changes an atomic, as a forked process may.
-    WATCH.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
+    WATCH.call_once(|| unsafe { tenrace_platform::on_fork(None, None, Some(in_child)) });
     GENERATION.load(Relaxed)
 }

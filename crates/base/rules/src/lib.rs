@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use generate::generate;
-pub use parser::{parse_ops, parse_rules};
+pub use parser::{parse_ops, parse_rows_and_rules, parse_rules};
 pub use table::{AttrDecl, Row, Table, variant_name};
 
 /// A line of a source file.

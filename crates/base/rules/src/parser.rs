@@ -20,6 +20,17 @@ pub fn parse_ops(file: &str, text: &str) -> Result<Vec<Row>> {
     parse_all(file, text, Parser::row)
 }
 
+/// Parses a user's `.rules` file, which may also declare ops with rows.
+pub fn parse_rows_and_rules(file: &str, text: &str) -> Result<(Vec<Row>, Vec<Rule>)> {
+    let items = parse_all(file, text, |parser| {
+        let after_docs = (0..).map(|ahead| parser.peek(ahead)).find(|token| !matches!(token, Token::Doc(_)));
+        let is_row = matches!(after_docs, Some(Token::Word(word)) if word == "op");
+        Ok(if is_row { (Some(parser.row()?), None) } else { (None, Some(parser.rule()?)) })
+    })?;
+    let (rows, rules): (Vec<_>, Vec<_>) = items.into_iter().unzip();
+    Ok((rows.into_iter().flatten().collect(), rules.into_iter().flatten().collect()))
+}
+
 fn parse_all<T>(file: &str, text: &str, item: fn(&mut Parser) -> Result<T>) -> Result<Vec<T>> {
     let file = Position { file: file.into(), line: 1 };
     let mut parser = Parser { lexemes: lex(&file, text)?, at: 0, depth: 0, file };
@@ -124,7 +135,14 @@ impl Parser {
         let doc = self.docs();
         let position = self.position();
         self.expect("op")?;
-        let name = self.word()?;
+        // A name with a namespace, such as `tf.TFText>RoundRobinTrim`, is no word.
+        let name = match self.peek(0).clone() {
+            Token::Str(name) => {
+                self.at += 1;
+                name
+            }
+            _ => self.word()?,
+        };
         let operands = self.ports()?;
         let results = if self.eat("->") { self.ports()? } else { vec![("result".into(), false)] };
         let attrs = if self.eat("{") { self.list("}", Self::attr_decl)? } else { Vec::new() };

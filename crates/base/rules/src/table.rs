@@ -120,5 +120,5 @@ impl Table {
 /// The Rust name of an op: `tf.AddV2` is `TfAddV2`, and `core.dynamic_slice` is `CoreDynamicSlice`.
 pub fn variant_name(name: &str) -> String {
     let capitalise = |part: &str| part.get(..1).unwrap_or("").to_uppercase() + part.get(1..).unwrap_or("");
-    name.split(['.', '_']).map(capitalise).collect()
+    name.split(['.', '_', '>']).map(capitalise).collect()
 }

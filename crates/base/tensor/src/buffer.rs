@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::words::Words;
 use crate::{Error, ErrorKind, Result};
 
 /// A mapped file.
@@ -18,8 +19,7 @@ pub trait Remote: std::any::Any + Send + Sync {
 }
 
 enum Storage {
-    /// Words, so that every element type is aligned.
-    Owned(Vec<u64>),
+    Owned(Words),
     Foreign(Box<dyn AsRef<[u8]> + Send + Sync>),
     Mapped(Box<dyn Mapping>),
     Remote(Box<dyn Remote>),
@@ -34,16 +34,29 @@ pub struct Buffer {
 
 impl Buffer {
     pub fn zeroed(length: usize) -> Result<Buffer> {
-        let words = bytemuck::allocation::try_zeroed_vec(length.div_ceil(8)).map_err(|()| {
+        Buffer::allocated(length, Words::zeroed)
+    }
+
+    /// It may hold the bytes of an earlier tensor.
+    pub(crate) fn stale(length: usize) -> Result<Buffer> {
+        Buffer::allocated(length, Words::stale)
+    }
+
+    /// A large buffer starts on a cache line, so that no vector of a kernel lies across two.
+    fn allocated(length: usize, allocate: fn(usize) -> Option<Words>) -> Result<Buffer> {
+        const LINE_BYTES: usize = 64;
+        let alignment = if length >= 64 * LINE_BYTES { LINE_BYTES } else { 8 };
+        let words = allocate(length.div_ceil(8) + alignment / 8 - 1).ok_or_else(|| {
             Error::new(ErrorKind::Io, format_args!("there is no memory for a tensor of {length} bytes"))
         })?;
-        Ok(Buffer { storage: Arc::new(Storage::Owned(words)), range: 0..length })
+        let start = words.0.as_ptr().addr().wrapping_neg() % alignment;
+        Ok(Buffer { storage: Arc::new(Storage::Owned(words)), range: start..start + length })
     }
 
     pub fn copy_of(bytes: &[u8]) -> Buffer {
         let mut words = vec![0u64; bytes.len().div_ceil(8)];
         bytemuck::cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
-        Buffer { storage: Arc::new(Storage::Owned(words)), range: 0..bytes.len() }
+        Buffer { storage: Arc::new(Storage::Owned(Words(words))), range: 0..bytes.len() }
     }
 
     /// Borrows the bytes of `owner` for as long as any clone or slice lives.
@@ -89,7 +102,7 @@ impl Buffer {
 
     pub fn bytes(&self) -> &[u8] {
         match &*self.storage {
-            Storage::Owned(words) => &bytemuck::cast_slice(words)[self.range.clone()],
+            Storage::Owned(Words(words)) => &bytemuck::cast_slice(words)[self.range.clone()],
             Storage::Foreign(owner) => &(**owner).as_ref()[self.range.clone()],
             Storage::Mapped(file) => &(**file).as_ref()[self.range.clone()],
             Storage::Remote(remote) => remote.fetch().bytes(),
@@ -112,7 +125,7 @@ impl Buffer {
             *self = Buffer::copy_of(self.bytes());
         }
         match Arc::get_mut(&mut self.storage) {
-            Some(Storage::Owned(words)) => &mut bytemuck::cast_slice_mut(words)[self.range.clone()],
+            Some(Storage::Owned(Words(words))) => &mut bytemuck::cast_slice_mut(words)[self.range.clone()],
             _ => unreachable!("a fresh copy has one owner"),
         }
     }

@@ -4,6 +4,7 @@ mod buffer;
 mod dtype;
 mod error;
 mod tensor;
+mod words;
 
 pub use buffer::{Buffer, Mapping, Remote};
 pub use dtype::{DType, Element};

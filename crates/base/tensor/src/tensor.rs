@@ -108,6 +108,16 @@ impl Tensor {
         Ok(Tensor { dtype, shape: shape.to_vec(), data: Data::Plain(Buffer::zeroed(count * dtype.size())?) })
     }
 
+    /// A tensor for a caller that writes every element. Until then it may hold those of an earlier tensor.
+    pub fn to_overwrite(dtype: DType, shape: &[usize]) -> Result<Tensor> {
+        // Not every byte is a bool.
+        if !dtype.is_plain() || dtype == DType::Bool {
+            return Tensor::zeros(dtype, shape);
+        }
+        let buffer = Buffer::stale(element_count(shape)? * dtype.size())?;
+        Ok(Tensor { dtype, shape: shape.to_vec(), data: Data::Plain(buffer) })
+    }
+
     pub fn from_strings(shape: &[usize], strings: Vec<Vec<u8>>) -> Result<Tensor> {
         Tensor { dtype: DType::String, shape: vec![strings.len()], data: Data::Strings(strings.into()) }.reshaped(shape)
     }

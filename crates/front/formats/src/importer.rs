@@ -7,19 +7,30 @@ use std::path::{Path, PathBuf};
 use tenrace_ir::Graph;
 use tenrace_tensor::{Error, Result, bail};
 
+use crate::checkpoint::Saved;
 use crate::graph_def::GraphDefImporter;
+use crate::keras::KerasImporter;
 use crate::mlir::MlirImporter;
 use crate::saved_model::meta_graph::MetaGraphImporter;
 use crate::saved_model::{self, SavedModelImporter};
+use crate::stablehlo::BytecodeImporter;
 use crate::tflite::TfliteImporter;
 
 /// The formats, in the order that they are asked. A GraphDef has neither a magic number nor a fixed name, so it comes
 /// last and takes any file that is left.
-const IMPORTERS: &[&dyn Importer] =
-    &[&TfliteImporter, &SavedModelImporter, &MetaGraphImporter, &MlirImporter, &GraphDefImporter];
+const IMPORTERS: &[&dyn Importer] = &[
+    &TfliteImporter,
+    &BytecodeImporter,
+    &SavedModelImporter,
+    &KerasImporter,
+    &MetaGraphImporter,
+    &MlirImporter,
+    &GraphDefImporter,
+];
 
 /// The formats as an error lists them.
-pub const FORMATS: &str = "a model is a SavedModel folder, a GraphDef, a .meta, a .mlir or a .tflite file";
+pub const FORMATS: &str =
+    "a model is a SavedModel folder, a Keras file, a GraphDef, a .meta, a .mlir, a .mlirbc or a .tflite file";
 
 /// How many bytes of a file are enough to tell its format. The magic number of a tar archive lies furthest in.
 const HEAD_BYTES: u64 = 512;
@@ -32,6 +43,11 @@ pub trait Importer {
 
     /// Reads the `file` that [`recognize`](Importer::recognize) gave. An error names the file or its folder.
     fn import(&self, file: &Path, options: &ImportOptions) -> Result<Graph>;
+
+    /// As [`Importer::import`], with the checkpoint that the variables come from, if this format has one.
+    fn import_with_checkpoint(&self, file: &Path, options: &ImportOptions) -> Result<(Graph, Option<Saved>)> {
+        Ok((self.import(file, options)?, None))
+    }
 }
 
 /// What to take from a model.
@@ -46,6 +62,10 @@ pub struct ImportOptions {
     pub fetches: Vec<String>,
     /// Also takes the signatures that only TensorFlow Serving finds in a `.tflite` file.
     pub for_server: bool,
+    /// Also notes how Python calls the model, and makes a signature of that call if need be.
+    pub for_python: bool,
+    /// The prefix of a checkpoint to take the place of the model's own.
+    pub variables: Option<PathBuf>,
 }
 
 /// A path that may be a model.
@@ -77,10 +97,15 @@ impl Candidate<'_> {
 
 /// Reads the model at `path`, in any format. Only what its signatures reach is imported.
 pub fn import(path: &Path, options: &ImportOptions) -> Result<Graph> {
+    Ok(import_with_checkpoint(path, options)?.0)
+}
+
+/// As [`import`], with the checkpoint that the variables come from, if the model has one.
+pub fn import_with_checkpoint(path: &Path, options: &ImportOptions) -> Result<(Graph, Option<Saved>)> {
     let candidate = Candidate::at(path).map_err(|error: Error| error.within(path.display()))?;
     let Some((importer, file)) = candidate.recognize()? else {
         // Any file is taken for a GraphDef, so this is a folder.
         bail!("{}: it is not a SavedModel, since it holds no {}", path.display(), saved_model::FILE_NAMES[0]);
     };
-    importer.import(&file, options)
+    importer.import_with_checkpoint(&file, options)
 }

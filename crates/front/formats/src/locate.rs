@@ -9,19 +9,18 @@ use crate::files::has_extension;
 use crate::importer::Candidate;
 use crate::output::Temporary;
 use crate::saved_model::meta_graph;
-use crate::unpack;
+use crate::{keras, remote, unpack};
 
-const KERAS: &str = "it is a Keras file, which holds no graph; load it in Keras, and call model.export('folder')";
 const CHECKPOINT: &str = "it is a checkpoint, which holds weights but no graph; restore it in the program that made \
                           it, and call tf.saved_model.save";
 const ONNX: &str = "it is an ONNX model; use the TensorFlow model that it came from, or convert it to a SavedModel";
 /// How many folders, each alone in its parent, may lie around a model in an archive.
 const MOST_WRAPPERS: usize = 8;
 
-/// Where a model is. If it came from an archive, it is there for as long as this lives.
+/// Where a model is. If it came from an archive or an object store, it is there for as long as this lives.
 pub struct Located {
     pub path: PathBuf,
-    _unpacked: Option<Temporary>,
+    pub(crate) temporaries: Vec<Temporary>,
 }
 
 /// The children of `folder` whose names are numbers, in order.
@@ -39,12 +38,20 @@ fn children(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// Looks into an archive, and takes the newest of a folder of numbered versions.
+/// Fetches a URL, looks into an archive, and takes the newest of a folder of numbered versions.
 pub fn locate(path: &Path) -> Result<Located> {
+    if let Some(url) = remote::url_of(path)? {
+        let fetched = remote::fetch_model(url).map_err(|error| error.within(url))?;
+        let mut located = locate(&fetched.path).map_err(|error| error.within(url))?;
+        located.temporaries.extend(fetched.temporaries);
+        return Ok(located);
+    }
     let find = || {
         let candidate = Candidate::at(path)?;
-        let Some(folder) = unpack::if_archive(path, &candidate.head)? else {
-            return Ok(Located { path: look_at(&candidate)?, _unpacked: None });
+        // A Keras file is an archive too, which its importer opens.
+        let unpacked = if keras::is_keras(&candidate) { None } else { unpack::if_archive(path, &candidate.head)? };
+        let Some(folder) = unpacked else {
+            return Ok(Located { path: look_at(&candidate)?, temporaries: Vec::new() });
         };
         let mut inner = folder.path().to_owned();
         for _ in 0..MOST_WRAPPERS {
@@ -52,21 +59,22 @@ pub fn locate(path: &Path) -> Result<Located> {
             inner = only;
         }
         let path = look_at(&Candidate { path: &inner, head: Vec::new() })?;
-        Ok(Located { path, _unpacked: Some(folder) })
+        Ok(Located { path, temporaries: vec![folder] })
     };
     find().map_err(|error: Error| error.within(path.display()))
 }
 
-/// The model in a folder that is not one itself: its newest version, or its only `.tflite` file.
+/// The model in a folder that is not one itself: its newest version, its only `.tflite` file, or else its only
+/// Keras file.
 pub(crate) fn in_folder(path: &Path) -> Result<PathBuf> {
     if let Some((_, newest)) = numbered_versions(path)?.pop() {
         return Ok(newest);
     }
     let files = children(path)?;
     let has = |extensions: &[&str]| files.iter().any(|file| has_extension(file, extensions));
-    match files.iter().filter(|file| has_extension(file, &["tflite"])).collect::<Vec<_>>()[..] {
-        [only] => Ok(only.clone()),
-        _ if has(&["h5", "keras"]) => bail!("{KERAS}"),
+    let with = |extensions: &[&str]| Vec::from_iter(files.iter().filter(|file| has_extension(file, extensions)));
+    match (&with(&["tflite"])[..], &with(&["keras", "h5", "hdf5"])[..]) {
+        ([only], _) | ([], [only]) => Ok((*only).clone()),
         _ if has(&["index"]) && !has(&["meta"]) => bail!("{CHECKPOINT}"),
         _ => Ok(path.to_owned()),
     }
@@ -84,7 +92,6 @@ fn look_at(candidate: &Candidate) -> Result<PathBuf> {
     let is_shard = path.extension().is_some_and(|extension| extension.as_encoded_bytes().starts_with(b"data-"));
     let is_prefix = !path.exists() && path.with_added_extension("index").exists();
     match candidate.head[..] {
-        [0x89, b'H', b'D', b'F', ..] => bail!("{KERAS}"),
         [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => bail!("it is an array, not a model; give it with --inputs"),
         _ if has_extension(path, &["onnx"]) && path.exists() => bail!("{ONNX}"),
         _ if is_prefix || (path.exists() && (is_shard || has_extension(path, &["index"]))) => bail!("{CHECKPOINT}"),

@@ -1,17 +1,16 @@
-//! The messages of TensorFlow's that a server passes on: tensors, signatures and records.
+//! The messages of TensorFlow's that a server passes on: tensors and signatures.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use prost::Message;
 use tenrace_ir::UNKNOWN;
-use tenrace_tensor::{DType, Error, Result, Tensor, ensure};
+use tenrace_tensor::{DType, Error, Result, Tensor};
 
-use crate::checkpoint::is_stored_as;
 use crate::proto::{self, TensorProto};
 pub use crate::proto::{SignatureDef, TensorInfo};
-use crate::{node, saved_model, snapshot, tflite};
+use crate::{node, saved_model, tflite};
 
 /// The number of a type in TensorFlow's `DataType`.
 fn type_number(dtype: DType) -> i32 {
@@ -95,25 +94,6 @@ pub fn tensor_info(name: &str, dtype: Option<DType>, shape: Option<&[Option<usiz
         tensor_shape: Some(node::shape(dims.as_deref())),
         ..TensorInfo::default()
     }
-}
-
-/// The records of a TFRecord file.
-pub fn records(path: &Path) -> Result<Vec<Bytes>> {
-    fn checked(rest: &mut Bytes, length: u64) -> Result<Bytes> {
-        ensure!(length.saturating_add(4) <= rest.len() as u64, "it is cut short");
-        let field = rest.split_to(length as usize);
-        ensure!(
-            is_stored_as(crc32c::crc32c(&field), rest.get_u32_le()),
-            "it is damaged, or is no uncompressed TFRecord"
-        );
-        Ok(field)
-    }
-    let (mut rest, mut records) = (snapshot::bytes(path)?, Vec::new());
-    while !rest.is_empty() {
-        let record = checked(&mut rest, 8).and_then(|mut length| checked(&mut rest, length.get_u64_le()));
-        records.push(record.map_err(|e| e.within(format_args!("{}: record {}", path.display(), records.len() + 1)))?);
-    }
-    Ok(records)
 }
 
 /// The tensor in a serialized `TensorProto`, within the limits of a model's constants.

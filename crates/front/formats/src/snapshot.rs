@@ -24,6 +24,7 @@ const LEAST_WORTH_A_FILE: u64 = 1 << 20;
 struct Snapshot {
     map: Mmap,
     /// Whether a temporary file backs the map, so that its pages can be dropped and read again.
+    #[cfg_attr(not(unix), allow(dead_code))]
     has_file: bool,
 }
 
@@ -84,6 +85,7 @@ impl AsRef<[u8]> for Snapshot {
 
 #[allow(unsafe_code)]
 impl Mapping for Snapshot {
+    #[cfg_attr(not(unix), allow(unused_variables))]
     fn release(&self, range: Range<usize>) {
         // Less is not worth a system call, and would be mapped again along with its neighbours.
         #[cfg(unix)]

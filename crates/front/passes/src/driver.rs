@@ -11,8 +11,8 @@ use tenrace_tensor::{Error, Result};
 pub struct Options {
     /// Allows the rules that can change NaN, infinity, the sign of zero or the grouping of arithmetic.
     pub fast_math: bool,
-    /// Leaves a large weight as it is, with its scale after the layer, where the compiler applies it at no cost. So the
-    /// only copy in memory is the one that kernels read.
+    /// Leaves a large weight as it is, with its scale after the layer and its cast before it, where the compiler applies
+    /// them at no cost. So the only copy in memory is the one that kernels read.
     pub keep_large_weights: bool,
     /// A folder that gets the module as it comes in and after each pass.
     pub dump: Option<PathBuf>,

@@ -7,6 +7,7 @@ pub mod canonicalize;
 pub mod control;
 mod cse;
 pub mod devices;
+pub mod dilated;
 mod driver;
 pub mod edit;
 pub mod effects;
@@ -25,6 +26,7 @@ pub mod symbols;
 mod trace;
 pub mod transposes;
 pub mod variables;
+mod xla_meaning;
 
 pub use canonicalize::{Cx, gather_constants, rewrite_greedily};
 pub use driver::{Options, Pass, run, update_function_types};

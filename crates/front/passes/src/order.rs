@@ -47,7 +47,7 @@ pub fn is_random(kind: Kind) -> bool {
 
 /// Whether ops of this kind change nothing, but can fail the call.
 pub(crate) fn is_check(kind: Kind) -> bool {
-    matches!(kind, Kind::TfAssert | Kind::TfCheckNumerics)
+    matches!(kind, Kind::TfAssert | Kind::TfCheckNumerics | Kind::TfCheckNumericsV2 | Kind::HloAssert)
 }
 
 /// The resource that `handle` stands for, if it can be only one.
@@ -124,7 +124,11 @@ pub fn control_dependencies(graph: &Graph, effects: &Effects, ops: &[Op]) -> Vec
             last_check = Some(index);
         }
         if checks || effect >= Effect::Reads && !is_random(kind) {
-            let handle = graph.operands(op).first().filter(|_| !is_nested && !checks && kind != Kind::Unknown);
+            // An op with several handles, such as an optimiser's, counts as one that may touch any resource.
+            let handles =
+                graph.operands(op).iter().filter(|&&it| graph.ty(it).dtype() == Some(DType::Resource)).count();
+            let is_plain = !is_nested && !checks && kind != Kind::Unknown && handles == 1;
+            let handle = graph.operands(op).first().filter(|_| is_plain);
             let resource = handle.and_then(|&handle| resource_of(graph, handle));
             before.extend(accesses.add(index, resource, effect == Effect::Writes));
         }

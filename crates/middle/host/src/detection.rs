@@ -1,12 +1,11 @@
-//! Turning a network's scores into answers: non-maximum suppression of boxes, and greedy CTC decoding.
+//! Turning a network's scores into answers: non-maximum suppression of boxes.
 
 use tenrace_ir::{Graph, Kind, Op, keys};
-use tenrace_prims::{Prim, evaluate};
 use tenrace_tensor::{DType, Result, Tensor, ensure};
 
 use crate::Kernel;
-use crate::node::Node;
-use crate::operands::{dims, index, int_vector, scalar_int, size};
+use crate::node::{Node, one_result};
+use crate::operands::{convert, dims, scalar_int, size};
 use crate::ties::{self, Less, Queue};
 
 pub(crate) fn prepare(graph: &Graph, op: Op) -> Result<Option<Kernel>> {
@@ -30,16 +29,9 @@ pub(crate) fn prepare(graph: &Graph, op: Op) -> Result<Option<Kernel>> {
             let (pads_per_class, clips) = (node.get(keys::PAD_PER_CLASS)?, node.get(keys::CLIP_BOXES)?);
             Box::new(move |inputs| suppress_by_class(inputs, pads_per_class, clips))
         }
-        Kind::TfCTCGreedyDecoder => {
-            let (merges, blank) = (node.get(keys::MERGE_REPEATED)?, node.get(keys::BLANK_INDEX)?);
-            Box::new(move |inputs| decode_greedily(&inputs[0], &inputs[1], merges, blank))
-        }
+        Kind::TfNonMaxSuppressionWithOverlaps => one_result(suppress_by_overlaps),
         _ => return Ok(None),
     }))
-}
-
-fn convert(tensor: &Tensor, to: DType) -> Result<Tensor> {
-    evaluate(&Prim::Convert { to }, &[tensor])
 }
 
 fn scalar_float(tensor: &Tensor, name: &str) -> Result<f32> {
@@ -48,10 +40,10 @@ fn scalar_float(tensor: &Tensor, name: &str) -> Result<f32> {
 }
 
 /// Two opposite corners, as y and x.
-type Corners = [f32; 4];
+pub(crate) type Corners = [f32; 4];
 
 /// The area that two boxes share, over that which they cover.
-fn overlap(a: Corners, b: Corners) -> f32 {
+pub(crate) fn overlap(a: Corners, b: Corners) -> f32 {
     let [a, b] =
         [a, b].map(|[y, x, other_y, other_x]| [y.min(other_y), x.min(other_x), y.max(other_y), x.max(other_x)]);
     let area = |[top, left, bottom, right]: Corners| (bottom - top).max(0.0) * (right - left).max(0.0);
@@ -119,13 +111,12 @@ impl Suppression {
     }
 
     /// The boxes that stay by TensorFlow's rules, in the order that they are chosen.
-    fn choose(&self, mut line: Queue<Candidate>, corners: impl Fn(usize) -> Corners) -> Vec<Candidate> {
+    fn choose(&self, mut line: Queue<Candidate>, overlap_of: impl Fn(usize, usize) -> f32) -> Vec<Candidate> {
         let mut chosen: Vec<Candidate> = Vec::new();
         while chosen.len() < self.most
             && let Some(next) = line.pop()
         {
-            let own = corners(next.place);
-            let mut overlaps = chosen[next.compared..].iter().rev().map(|other| overlap(own, corners(other.place)));
+            let mut overlaps = chosen[next.compared..].iter().rev().map(|other| overlap_of(next.place, other.place));
             let score = if self.softness > 0.0 {
                 overlaps.try_fold(next.score, |score, part| {
                     Some(self.lowered(score, part)).filter(|&score| score > self.least_score)
@@ -183,7 +174,7 @@ fn suppress(inputs: &[Tensor], pads: bool, kind: Kind) -> Result<Vec<Tensor>> {
         suppression.choose_as_litert(suppression.line_up(scores, by_score), boxes)
     } else {
         suppression.check_threshold()?;
-        suppression.choose(suppression.line_up(scores, by_score_and_place), |place| boxes[place])
+        suppression.choose(suppression.line_up(scores, by_score_and_place), |a, b| overlap(boxes[a], boxes[b]))
     };
 
     let length = [if pads { most } else { chosen.len() }];
@@ -199,6 +190,18 @@ fn suppress(inputs: &[Tensor], pads: bool, kind: Kind) -> Result<Vec<Tensor>> {
         Kind::TfNonMaxSuppressionV4 | Kind::TflNonMaxSuppressionV4 => vec![places, valid],
         _ => vec![places],
     })
+}
+
+/// The overlap of each pair of boxes is given as a matrix.
+fn suppress_by_overlaps(inputs: &[Tensor]) -> Result<Tensor> {
+    let (shape, [count]) = (dims(&inputs[0], "overlaps")?, dims(&inputs[1], "scores")?);
+    ensure!(shape == [count, count], "`overlaps` must have the shape [{count}, {count}], not {shape:?}");
+    let most = size(scalar_int(&inputs[2], "max_output_size")?, "max_output_size")?;
+    let (suppression, overlaps) =
+        (Suppression::new(most, &inputs[3], inputs.get(4), None)?, inputs[0].values::<f32>()?);
+    let line = suppression.line_up(inputs[1].values()?.iter().copied(), by_score_and_place);
+    let chosen = suppression.choose(line, |a, b| overlaps[a * count + b]);
+    Ok(Tensor::vector(&Vec::from_iter(chosen.iter().map(|candidate| candidate.place as i32))))
 }
 
 /// Suppresses within each class of each image, and keeps the best boxes of the image.
@@ -225,7 +228,7 @@ fn suppress_by_class(inputs: &[Tensor], pads_per_class: bool, clips: bool) -> Re
         for class in 0..classes {
             let corners = |place: usize| boxes[(image * count + place) * variants + class % variants];
             let line = suppression.line_up(scores[class..].iter().step_by(classes).copied(), by_score);
-            let chosen = suppression.choose(line, corners);
+            let chosen = suppression.choose(line, |a, b| overlap(corners(a), corners(b)));
             found.extend(chosen.into_iter().map(|chosen| (chosen.score, class, corners(chosen.place))));
             // TensorFlow sorts each class's unused slots too, and they bear on the order of equal scores.
             found.resize((class + 1) * per_class.min(count), (f32::NEG_INFINITY, class, [0.0; 4]));
@@ -241,35 +244,4 @@ fn suppress_by_class(inputs: &[Tensor], pads_per_class: bool, clips: bool) -> Re
         }
     }
     Ok(vec![kept_boxes, kept_scores, kept_classes, valid])
-}
-
-/// The best class at each step, without blanks, as a sparse matrix; and the negated sum of their logits.
-fn decode_greedily(logits: &Tensor, lengths: &Tensor, merges: bool, blank: i64) -> Result<Vec<Tensor>> {
-    let ([steps, batch, classes], lengths) = (dims(logits, "inputs")?, int_vector(lengths, "sequence_length")?);
-    ensure!(steps > 0, "`inputs` must have a time step");
-    ensure!(lengths.len() == batch, "`sequence_length` must have {batch} entries, not {}", lengths.len());
-    let blank = index(if blank < 0 { blank + classes as i64 } else { blank }, classes, "blank_index")?;
-    let (values, mut places, mut labels, mut costs, mut longest) = (logits.to_f64s()?, vec![], vec![], vec![], 0);
-    for (row, length) in lengths.into_iter().enumerate() {
-        let (mut previous, mut cost, mut written) = (blank, 0.0, 0);
-        for step in 0..index(length.max(0), steps + 1, "sequence_length")? {
-            let scores = &values[(step * batch + row) * classes..][..classes];
-            let best = (1..classes).fold(0, |best, class| if scores[class] > scores[best] { class } else { best });
-            if best != blank && !(merges && best == previous) {
-                places.extend([row as i64, written]);
-                labels.push(best as i64);
-                written += 1;
-            }
-            (previous, cost) = (best, cost - scores[best]);
-        }
-        costs.push(cost);
-        longest = longest.max(written);
-    }
-    let (places, costs) = (Tensor::new(&[labels.len(), 2], &places)?, Tensor::new(&[batch, 1], &costs)?);
-    Ok(vec![
-        places,
-        Tensor::vector(&labels),
-        Tensor::vector(&[batch as i64, longest]),
-        convert(&costs, logits.dtype())?,
-    ])
 }

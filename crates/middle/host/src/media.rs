@@ -1,27 +1,21 @@
 //! Ops on encoded images, audio and signals. The work is done in `crate::codecs`.
 
+use std::io::Read;
+
 use crate::codecs::audio::{Cepstrum, Spectrogram};
 use crate::codecs::image::{Format, Request, jpeg};
-use crate::codecs::{fourier, wav};
+use crate::codecs::wav;
 use tenrace_ir::{Graph, Kind, Op, keys};
+use tenrace_prims::{Prim, evaluate};
 use tenrace_tensor::{Buffer, DType, Error, Result, Tensor, bail, ensure};
 
 use crate::Kernel;
 use crate::node::{Node, one_result};
-use crate::operands::{scalar_int, scalar_string, sizes};
+use crate::operands::{offsets, scalar_int, scalar_string, sizes};
 
 pub(crate) fn prepare(graph: &Graph, op: Op) -> Result<Option<Kernel>> {
     let node = Node { graph, op };
-    let complex = |axes, inverse| one_result(move |inputs| fourier::complex(&inputs[0], axes, inverse));
     Ok(Some(match graph.kind(op) {
-        Kind::TfFFT => complex(1, false),
-        Kind::TfFFT2D => complex(2, false),
-        Kind::TfIFFT => complex(1, true),
-        Kind::TfIFFT2D => complex(2, true),
-        Kind::TfRFFT => real_transform(node, 1, fourier::from_real)?,
-        Kind::TfRFFT2D => real_transform(node, 2, fourier::from_real)?,
-        Kind::TfIRFFT => real_transform(node, 1, fourier::to_real)?,
-        Kind::TfIRFFT2D => real_transform(node, 2, fourier::to_real)?,
         Kind::TfAudioSpectrogram => {
             let (window, stride) = (node.count(keys::WINDOW_SIZE)?, node.count(keys::STRIDE)?);
             let spectrogram = Spectrogram { window, stride, squared: node.get(keys::MAGNITUDE_SQUARED)? };
@@ -40,6 +34,19 @@ pub(crate) fn prepare(graph: &Graph, op: Op) -> Result<Option<Kernel>> {
         Kind::TfDecodeBmp | Kind::TfDecodeGif | Kind::TfDecodeImage | Kind::TfDecodeJpeg | Kind::TfDecodePng => {
             decode_image(node)?
         }
+        Kind::TfDecodeWebP => decode_webp(node)?,
+        Kind::TfDecodeAndCropJpeg => {
+            let request =
+                Request { channels: node.count(keys::CHANNELS)?, jpeg: jpeg_options(node)?, ..Request::default() };
+            one_result(move |inputs| {
+                cropped(&Format::Jpeg.decode(scalar_string(&inputs[0], "contents")?, request)?, &inputs[1])
+            })
+        }
+        Kind::TfExtractJpegShape => {
+            let dtype = node.result_dtype()?;
+            one_result(move |inputs| offsets(dtype, &jpeg::header(scalar_string(&inputs[0], "contents")?)?.shape))
+        }
+        Kind::TfDecodeCompressed => decompress(node)?,
         Kind::TfDecodeRaw => {
             let (dtype, little_endian) = (result_dtype(node)?, node.get(keys::LITTLE_ENDIAN)?);
             ensure!(dtype.is_plain(), "bytes cannot be decoded to {dtype}");
@@ -51,17 +58,6 @@ pub(crate) fn prepare(graph: &Graph, op: Op) -> Result<Option<Kernel>> {
 
 fn result_dtype(node: Node) -> Result<DType> {
     node.result_dtypes()?.first().copied().ok_or_else(|| Error::invalid("the op must have a result"))
-}
-
-fn real_transform(node: Node, axes: usize, transform: fn(&Tensor, &[usize]) -> Result<Tensor>) -> Result<Kernel> {
-    let dtype = result_dtype(node)?;
-    Ok(one_result(move |inputs| {
-        let lengths = sizes(&inputs[1], "fft_length")?;
-        ensure!(lengths.len() == axes, "`fft_length` must have {axes} entries, not {lengths:?}");
-        let result = transform(&inputs[0], &lengths)?;
-        ensure!(result.dtype() == dtype, "{} does not transform to {dtype}", inputs[0].dtype());
-        Ok(result)
-    }))
 }
 
 fn decode_wav(node: Node) -> Result<Kernel> {
@@ -95,6 +91,53 @@ fn decode_image(node: Node) -> Result<Kernel> {
             (_, &[frames, _, _, _]) => bail!("the GIF has {frames} frames, which only DecodeGif and DecodeImage read"),
             _ => Ok(pixels),
         }
+    }))
+}
+
+fn decode_webp(node: Node) -> Result<Kernel> {
+    let request = Request { channels: node.count(keys::CHANNELS)?, dtype: node.result_dtype()?, ..Request::default() };
+    Ok(one_result(move |inputs| {
+        let pixels = Format::WebP.decode(scalar_string(&inputs[0], "contents")?, request)?;
+        pixels.reshaped(&[&[1], pixels.shape()].concat()[pixels.shape().len() - 3..])
+    }))
+}
+
+/// `window` holds the top, the left, the height and the width.
+fn cropped(image: &Tensor, window: &Tensor) -> Result<Tensor> {
+    let (whole, window) = (image.shape(), sizes(window, "crop_window")?);
+    let fits = |side: usize| window[side + 2] > 0 && window[side].saturating_add(window[side + 2]) <= whole[side];
+    ensure!(
+        window.len() == 4 && fits(0) && fits(1),
+        "the window {window:?} does not lie in an image of the shape {whole:?}"
+    );
+    let (starts, shape) = (vec![window[0], window[1], 0], vec![window[2], window[3], whole[2]]);
+    evaluate(&Prim::Slice { starts, steps: vec![1; 3], shape }, &[image])
+}
+
+fn decompress(node: Node) -> Result<Kernel> {
+    /// For all the strings of a tensor together: a few bytes can stand for any number.
+    const MOST_BYTES: u64 = 1 << 30;
+    type Opener = for<'a> fn(&'a [u8]) -> Box<dyn Read + 'a>;
+    let open = node.choice::<Opener>(
+        keys::COMPRESSION_TYPE,
+        &[
+            ("", |bytes| Box::new(bytes)),
+            ("ZLIB", |bytes| Box::new(flate2::bufread::ZlibDecoder::new(bytes))),
+            ("GZIP", |bytes| Box::new(flate2::bufread::MultiGzDecoder::new(bytes))),
+        ],
+    )?;
+    Ok(one_result(move |inputs| {
+        let (mut strings, mut room) = (Vec::new(), MOST_BYTES);
+        for (place, packed) in inputs[0].strings()?.iter().enumerate() {
+            let mut plain = Vec::new();
+            let read = open(packed).take(room + 1).read_to_end(&mut plain);
+            let length =
+                read.map_err(|error| Error::invalid(format!("string {place} cannot be decompressed: {error}")))?;
+            ensure!(length as u64 <= room, "the strings decompress to more than {MOST_BYTES} bytes");
+            room -= length as u64;
+            strings.push(plain);
+        }
+        Tensor::from_strings(inputs[0].shape(), strings)
     }))
 }
 

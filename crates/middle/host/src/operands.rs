@@ -1,6 +1,7 @@
 //! Checked views of operands, and results whose size the data decides.
 
 use tenrace_ir::geometry::broadcast_shapes;
+use tenrace_prims::{Prim, evaluate};
 use tenrace_tensor::{DType, Error, Result, Tensor, bail, ensure, row_major_strides};
 
 /// The shape of the operand `name`, which must have `N` dimensions.
@@ -83,4 +84,14 @@ pub fn broadcast_places(from: &[usize], to: &[usize]) -> impl Fn(usize) -> usize
     let axes = from.iter().zip(row_major_strides(from)).rev().zip(row_major_strides(to).into_iter().rev());
     let axes: Vec<_> = axes.map(|((&size, stride), step)| (size, stride, step)).filter(|axis| axis.0 > 1).collect();
     move |place| axes.iter().map(|&(size, stride, step)| place / step % size * stride).sum()
+}
+
+/// `tensor` in another element type.
+pub fn convert(tensor: &Tensor, to: DType) -> Result<Tensor> {
+    evaluate(&Prim::Convert { to }, &[tensor])
+}
+
+/// A tensor of floats that were computed in double precision.
+pub fn from_f64s(dtype: DType, shape: &[usize], values: &[f64]) -> Result<Tensor> {
+    convert(&Tensor::new(shape, values)?, dtype)
 }

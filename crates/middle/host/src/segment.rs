@@ -6,6 +6,7 @@ use tenrace_tensor::{DType, Result, Tensor, ensure};
 
 use crate::Kernel;
 use crate::node::one_result;
+use crate::operands::convert;
 
 pub(crate) fn prepare(graph: &Graph, op: Op) -> Result<Option<Kernel>> {
     let (combine, mean) = match graph.kind(op) {
@@ -17,10 +18,6 @@ pub(crate) fn prepare(graph: &Graph, op: Op) -> Result<Option<Kernel>> {
         _ => return Ok(None),
     };
     Ok(Some(one_result(move |inputs| totals(combine, mean, &inputs[0], &inputs[1]))))
-}
-
-fn convert(x: &Tensor, to: DType) -> Result<Tensor> {
-    evaluate(&Prim::Convert { to }, &[x])
 }
 
 /// A segment without members is 0, or 1 if it is a product.

@@ -26,8 +26,17 @@ pub(crate) fn prepare(graph: &Graph, op: Op) -> Result<Option<Kernel>> {
         }
         Kind::TfDynamicPartition => Box::new(move |inputs| partition(&inputs[0], &inputs[1], results)),
         Kind::TfDynamicStitch | Kind::TfParallelDynamicStitch => one_result(stitch),
+        Kind::TfRepeats => Box::new(|inputs| repeats(&inputs[0])),
         _ => return Ok(None),
     }))
+}
+
+/// For each index, the place of the last equal one before it, or else its own; and whether any has an equal.
+fn repeats(indices: &Tensor) -> Result<Vec<Tensor>> {
+    let (indices, mut latest) = (int_vector(indices, "indices")?, foldhash::HashMap::default());
+    let earlier =
+        Vec::from_iter(indices.iter().enumerate().map(|(place, index)| latest.insert(index, place).unwrap_or(place)));
+    Ok(vec![offsets(DType::I32, &earlier)?, Tensor::scalar(latest.len() < indices.len())])
 }
 
 /// The coordinates of the elements that are not zero.

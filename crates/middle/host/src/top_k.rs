@@ -8,32 +8,79 @@ use tenrace_prims::{Prim, evaluate};
 use tenrace_tensor::{DType, Element, Result, Tensor, bail, ensure};
 
 use crate::Kernel;
-use crate::node::Node;
-use crate::operands::scalar_int;
+use crate::node::{Node, one_result};
+use crate::operands::{convert, index, scalar_int};
 
 /// How many elements are held against the weakest of the chosen at a time, in a loop that vectorises.
 const BLOCK: usize = 32;
 
 pub(crate) fn prepare(graph: &Graph, op: Op) -> Result<Option<Kernel>> {
-    if !matches!(graph.kind(op), Kind::TfTopK | Kind::TfTopKV2) {
-        return Ok(None);
-    }
     let node = Node { graph, op };
+    match graph.kind(op) {
+        Kind::TfTopK | Kind::TfTopKV2 => largest(node).map(Some),
+        Kind::TfApproxTopK => along_any_axis(node).map(Some),
+        Kind::TfNthElement => {
+            let from_largest = node.get(keys::REVERSE)?;
+            Ok(Some(one_result(move |inputs| nth(&inputs[0], scalar_int(&inputs[1], "n")?, from_largest))))
+        }
+        _ => Ok(None),
+    }
+}
+
+/// `x` with its order turned around. Doing so twice gives `x` again.
+fn opposite(x: &Tensor) -> Result<Tensor> {
+    evaluate(if x.dtype().is_integer() { &Prim::Not } else { &Prim::Neg }, &[x])
+}
+
+/// As [`top_k`], for the largest elements or the smallest.
+fn extremes(input: &Tensor, k: i64, are_largest: bool) -> Result<Vec<Tensor>> {
+    if are_largest {
+        return top_k(input, k, true, DType::I32);
+    }
+    let mut results = top_k(&opposite(input)?, k, true, DType::I32)?;
+    results[0] = opposite(&results[0])?;
+    Ok(results)
+}
+
+/// `ApproxTopK`, which on a CPU is exact.
+fn along_any_axis(node: Node) -> Result<Kernel> {
+    let (k, axis, are_largest) = (node.get(keys::K)?, node.get(keys::REDUCTION_DIMENSION)?, node.get(keys::IS_MAX_K)?);
+    ensure!(
+        node.get(keys::AGGREGATE_TO_TOPK)?,
+        "without aggregate_to_topk, the size of its result depends on the device"
+    );
+    Ok(Box::new(move |inputs| {
+        let rank = inputs[0].shape().len();
+        let mut order = Vec::from_iter(0..rank);
+        order.swap(index(if axis < 0 { axis + rank as i64 } else { axis }, rank, "reduction_dimension")?, rank - 1);
+        let swapped = |x: &Tensor| evaluate(&Prim::Transpose { order: order.clone() }, &[x]);
+        extremes(&swapped(&inputs[0])?, k, are_largest)?.iter().map(swapped).collect()
+    }))
+}
+
+/// The element of each row that has `n` smaller ones before it, or `n` larger ones.
+fn nth(input: &Tensor, n: i64, from_largest: bool) -> Result<Tensor> {
+    let Some((&length, batch)) = input.shape().split_last() else { bail!("the input must not be a scalar") };
+    let place = Tensor::scalar(index(n, length, "n")? as i64);
+    evaluate(&Prim::Gather { axis: batch.len() }, &[&extremes(input, n + 1, from_largest)?[0], &place])
+}
+
+fn largest(node: Node) -> Result<Kernel> {
+    let Node { graph, op } = node;
     let sorted = node.get(keys::SORTED)?;
     let fixed = (graph.kind(op) == Kind::TfTopK).then(|| node.get(keys::K)).transpose()?;
     let index_type = graph.results(op).get(1).and_then(|&indices| graph.ty(indices).dtype()).unwrap_or(DType::I32);
     ensure!(index_type.is_integer(), "indices must be integers, not {index_type}");
-    Ok(Some(Box::new(move |inputs| {
+    Ok(Box::new(move |inputs| {
         let k = fixed.map_or_else(|| scalar_int(&inputs[1], "k"), Ok)?;
         top_k(&inputs[0], k, sorted, index_type)
-    })))
+    }))
 }
 
 fn top_k(input: &Tensor, k: i64, sorted: bool, index_type: DType) -> Result<Vec<Tensor>> {
     let Some((&length, batch)) = input.shape().split_last() else { bail!("the input must not be a scalar") };
     ensure!((0..=length as i64).contains(&k), "k must be from 0 to the {length} columns of the input, not {k}");
     let (dtype, shape) = (input.dtype(), [batch, &[k as usize]].concat());
-    let convert = |x: &Tensor, to: DType| evaluate(&Prim::Convert { to }, &[x]);
     let mut indices = Tensor::zeros(DType::I64, &shape)?;
     let values = match dtype {
         DType::F64 => choose::<f64>(input, &mut indices, sorted),

@@ -65,6 +65,8 @@ impl Cx<'_> {
         if prim.is_elementwise() {
             let shape = self.common_shape(&operands)?;
             operands = operands.iter().map(|&x| self.broadcast(x, &shape)).collect::<Result<_>>()?;
+        } else if let Some(narrow) = self.narrowed(&prim, &operands)? {
+            return Ok(narrow);
         }
         Ok(self.builder.apply(prim, &operands)?)
     }
@@ -171,7 +173,7 @@ impl Cx<'_> {
     }
 
     /// Fails the call unless every index is in `range`, where that is not known already. Returns the indices as
-    /// int32 or int64, whichever holds them and the range.
+    /// int32 or int64, whichever holds them and the range. XLA clamps them instead.
     pub fn check_indices(&mut self, indices: Value, range: std::ops::Range<i64>, message: &str) -> Result<Value> {
         let dtype = self.dtype(indices);
         tenrace_tensor::ensure!(dtype.is_integer(), "indices must be integers, not {dtype}");
@@ -182,6 +184,9 @@ impl Cx<'_> {
         let indices = self.convert(indices, if narrow { DType::I32 } else { DType::I64 })?;
         if known {
             return Ok(indices);
+        }
+        if self.has_xla_meaning() && !range.is_empty() {
+            return self.formula([indices], |[index]| index.max(range.start).min(range.end - 1));
         }
         let (above, below) = (self.le(range.start, indices)?, self.lt(indices, range.end)?);
         let ok = self.and(above, below)?;

@@ -3,11 +3,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use tenrace_ir::{Attr, Graph, Kind, Op, Value};
+use tenrace_ir::{Attr, Graph, Kind, Op, Value, keys};
 use tenrace_prims::Builder;
 use tenrace_tensor::{DType, Tensor, bail, ensure};
 
-use crate::Result;
+use crate::narrow::Origins;
+use crate::{Narrowing, Result};
 
 pub(crate) struct Cx<'a> {
     pub source: &'a Graph,
@@ -24,6 +25,9 @@ pub(crate) struct Cx<'a> {
     pub margins: Vec<i64>,
     /// The least and the greatest value of loop counters, and of integers computed from them.
     pub ranges: HashMap<Value, (i64, i64)>,
+    /// Without this, every product is built as the model has it.
+    pub narrowing: Option<&'a Narrowing>,
+    pub origins: Origins,
     /// The op being lowered.
     pub op: Op,
     operands: Vec<Value>,
@@ -48,6 +52,8 @@ impl<'a> Cx<'a> {
             decisive: BTreeSet::new(),
             margins: Vec::new(),
             ranges: HashMap::new(),
+            narrowing: None,
+            origins: Origins::default(),
             op: source.module(),
             operands: Vec::new(),
         }
@@ -106,9 +112,18 @@ impl Cx<'_> {
 
     /// The element type of the first result.
     pub fn result_dtype(&self) -> Result<DType> {
-        let dtype = self.source.results(self.op).first().and_then(|&result| self.source.ty(result).dtype());
+        self.dtype_of_result(0)
+    }
+
+    pub fn dtype_of_result(&self, place: usize) -> Result<DType> {
+        let dtype = self.source.results(self.op).get(place).and_then(|&result| self.source.ty(result).dtype());
         let Some(dtype) = dtype else { bail!("the model does not give the type of its result") };
         Ok(dtype)
+    }
+
+    /// Whether the op was in a function that TensorFlow compiles with XLA.
+    pub fn has_xla_meaning(&self) -> bool {
+        self.source.flag(self.op, keys::XLA_MEANING)
     }
 
     /// Whether no operand holds strings or handles.

@@ -1,7 +1,7 @@
 //! Elementwise formulas, written with operators. A literal takes its neighbour's type, and operands broadcast.
 
 use std::cell::RefCell;
-use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Sub};
+use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Sub};
 
 use tenrace_ir::Value;
 use tenrace_prims::Prim;
@@ -47,10 +47,31 @@ impl Cx<'_> {
         operands: [Value; N],
         formula: impl for<'a> FnOnce([Term<'a>; N]) -> Term<'a>,
     ) -> Result<Value> {
-        let typed = operands.map(|value| (value, self.dtype(value)));
+        let [result] = self.formulas(operands, |terms| [formula(terms)])?;
+        Ok(result)
+    }
+
+    /// As [`Cx::formula`], with several results.
+    pub fn formulas<const N: usize, const M: usize>(
+        &mut self,
+        operands: [Value; N],
+        formulas: impl for<'a> FnOnce([Term<'a>; N]) -> [Term<'a>; M],
+    ) -> Result<[Value; M]> {
+        let results = self.formula_list(&operands, |terms| formulas(std::array::from_fn(|at| terms[at])).into())?;
+        Ok(std::array::from_fn(|at| results[at]))
+    }
+
+    /// As [`Cx::formulas`], with any number of operands and results.
+    pub fn formula_list(
+        &mut self,
+        operands: &[Value],
+        formulas: impl for<'a> FnOnce(Vec<Term<'a>>) -> Vec<Term<'a>>,
+    ) -> Result<Vec<Value>> {
+        let typed = Vec::from_iter(operands.iter().map(|&value| (value, self.dtype(value))));
         let sheet = RefCell::new(Sheet { cx: self, error: None });
-        let result = formula(typed.map(|(value, dtype)| Term { sheet: &sheet, value, dtype })).value;
-        sheet.into_inner().error.map_or(Ok(result), Err)
+        let terms = typed.into_iter().map(|(value, dtype)| Term { sheet: &sheet, value, dtype }).collect();
+        let results = Vec::from_iter(formulas(terms).into_iter().map(|term| term.value));
+        sheet.into_inner().error.map_or(Ok(results), Err)
     }
 }
 
@@ -87,14 +108,27 @@ impl Term<'_> {
     }
 
     unary! {
-        abs Abs, floor Floor, ceil Ceil, round Round, sqrt Sqrt, exp Exp, expm1 Expm1, log Log, log1p Log1p,
-        tanh Tanh, sin Sin, cos Cos, real Real, imag Imag, logistic Logistic, erf Erf, erfc Erfc,
+        abs Abs, floor Floor, ceil Ceil, round Round, sqrt Sqrt, rsqrt Rsqrt, exp Exp, expm1 Expm1, log Log, log1p Log1p,
+        tanh Tanh, sin Sin, cos Cos, real Real, imag Imag, logistic Logistic, erf Erf, erfc Erfc, popcount Popcount,
     }
 
-    binary! { eq Eq, ne Ne, lt Lt, max Max, min Min, remainder Rem, atan2 Atan2, with_imag Complex, }
+    binary! {
+        eq Eq, ne Ne, lt Lt, le Le, max Max, min Min, remainder Rem, pow Pow, atan2 Atan2, with_imag Complex,
+        shift_left ShiftLeft, shift_right ShiftRight,
+    }
 
     pub fn gt(self, other: impl Into<Operand>) -> Self {
         self.op(Prim::Lt, &[other.into(), self.into()])
+    }
+
+    pub fn sign(self) -> Self {
+        self.step(&|cx| cx.sign(self.value))
+    }
+
+    /// The nearest whole number. Halves go away from zero.
+    pub fn round_away(self) -> Self {
+        let (size, whole) = (self.abs(), self.abs().floor());
+        (size - whole).lt(0.5).select(whole, whole + 1.0).times_sign_of(self)
     }
 
     /// `then` where `self` holds, and `otherwise` elsewhere. One of the two must be a term.
@@ -104,6 +138,10 @@ impl Term<'_> {
 
     pub fn to(self, dtype: DType) -> Self {
         self.op(Prim::Convert { to: dtype }, &[self.into()])
+    }
+
+    pub fn bitcast(self, dtype: DType) -> Self {
+        self.op(Prim::Bitcast { to: dtype }, &[self.into()])
     }
 
     /// A scalar of the type of `self`.
@@ -121,7 +159,7 @@ impl Term<'_> {
     /// `self`, negated where the sign bit of `sign`, a float32 or float64, is set.
     pub fn times_sign_of(self, sign: Self) -> Self {
         let to = if sign.dtype == DType::F64 { DType::I64 } else { DType::I32 };
-        sign.op(Prim::Bitcast { to }, &[sign.into()]).lt(0).select(-self, self)
+        sign.bitcast(to).lt(0).select(-self, self)
     }
 
     /// The polynomial with these coefficients, the constant one first.
@@ -159,4 +197,4 @@ macro_rules! operators {
     )*};
 }
 
-operators! { Add add Add, Sub sub Sub, Mul mul Mul, Div div Div, BitAnd bitand And, BitOr bitor Or, }
+operators! { Add add Add, Sub sub Sub, Mul mul Mul, Div div Div, BitAnd bitand And, BitOr bitor Or, BitXor bitxor Xor, }

@@ -8,7 +8,7 @@ use tenrace_prims::{Builder, Interrupt, Program, interpret};
 use tenrace_tensor::{DType, Error, Result, Tensor, element_count, ensure};
 
 use crate::control::{Handles, is_variable_op, may_lower};
-use crate::{Cx, may_lower_top_k, rules, support};
+use crate::{Cx, Narrowing, is_weights, may_lower_top_k, rules, support};
 
 /// Why an op was not lowered.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,6 +44,12 @@ impl<'a> Lowering<'a> {
         self
     }
 
+    /// Lets products with constant weights be narrow, where the model or `narrowing` asks for that.
+    pub fn narrowing(mut self, narrowing: Option<&'a Narrowing>) -> Lowering<'a> {
+        self.cx.narrowing = narrowing;
+        self
+    }
+
     /// Binds `source` to the program's next argument, of the example's type. Rules may read the example.
     pub fn input(&mut self, source: Value, example: &Tensor) {
         self.argument(source, example.dtype(), example.shape(), Some(example.clone()));
@@ -59,14 +65,25 @@ impl<'a> Lowering<'a> {
         self.bound.insert(source, self.cx.builder.constant(tensor));
     }
 
-    /// Whether `source` is an input, the result of a lowered op, or a constant.
+    /// Whether `source` is an input, the result of a lowered op, a constant or weights.
     pub fn is_bound(&self, source: Value) -> bool {
-        self.bound.contains_key(&source) || self.is_internal(source) || self.cx.source.constant(source).is_some()
+        self.bound.contains_key(&source)
+            || self.is_internal(source)
+            || self.cx.source.constant(source).is_some()
+            || is_weights(self.cx.source, source)
     }
 
     /// Adds `op`, whose operands must be bound, and binds its results. After a [`Stop`], what was lowered before can
     /// still be finished.
     pub fn lower(&mut self, op: Op) -> Result<(), Stop> {
+        if matches!(*self.cx.source.results(op), [value] if is_weights(self.cx.source, value)) {
+            return Ok(());
+        }
+        self.lower_now(op)
+    }
+
+    /// As [`Lowering::lower`], which leaves an op that gives weights until those are used.
+    fn lower_now(&mut self, op: Op) -> Result<(), Stop> {
         let keyed = self.cx.keyed.clone();
         self.apply_rules(op).map_err(|stop| {
             self.cx.keyed = keyed;
@@ -107,6 +124,19 @@ impl<'a> Lowering<'a> {
         bound.or_else(|| Some(self.cx.builder.constant(self.cx.source.constant(source)?.clone())))
     }
 
+    /// As [`Lowering::lowered`], for an operand that may be [weights](is_weights). Like a constant, those are built where
+    /// they are used.
+    fn operand(&mut self, source: Value) -> Result<Value, Stop> {
+        let graph = self.cx.source;
+        match graph.producer(source) {
+            Some(op) if !self.bound.contains_key(&source) && is_weights(graph, source) => {
+                self.apply_rules(op)?;
+                Ok(self.bound.remove(&source).expect("it has just been lowered"))
+            }
+            _ => Ok(self.lowered(source).ok_or_else(|| Error::invalid("an operand is used before it is computed"))?),
+        }
+    }
+
     fn apply_rules(&mut self, op: Op) -> Result<(), Stop> {
         let source = self.cx.source;
         if may_lower(source, op) {
@@ -120,9 +150,9 @@ impl<'a> Lowering<'a> {
         if !is_top_k {
             support::known_names(source, op)?;
         }
+        let operands = source.operands(op).iter().map(|&operand| self.operand(operand)).collect::<Result<_, _>>()?;
         self.cx.builder.locate(source.location(op));
-        let operands = source.operands(op).iter().map(|&operand| self.lowered(operand)).collect::<Option<_>>();
-        self.cx.begin(op, operands.ok_or_else(|| Error::invalid("an operand is used before it is computed"))?);
+        self.cx.begin(op, operands);
         let values = if is_top_k {
             self.cx.top_k(self.cx.operands(op)[0])?
         } else {
@@ -144,7 +174,7 @@ impl<'a> Lowering<'a> {
 pub fn evaluate(graph: &Graph, op: Op, operands: &[Tensor]) -> Result<Vec<Tensor>> {
     let mut lowering = Lowering::new(graph);
     graph.operands(op).iter().zip(operands).for_each(|(&source, tensor)| lowering.input(source, tensor));
-    match lowering.lower(op) {
+    match lowering.lower_now(op) {
         Ok(()) => interpret(&lowering.finish(graph.results(op)), operands, &Interrupt::default()),
         Err(Stop::Error(error)) => Err(error),
         Err(Stop::Cut) => Err(Error::invalid("the value of an operand is missing").within(graph.describe(op))),
@@ -163,7 +193,7 @@ pub fn result_types(graph: &Graph, op: Op) -> Option<Vec<Type>> {
             lowering.argument(operand, graph.ty(operand).dtype()?, shape, None);
         }
     }
-    lowering.lower(op).ok()?;
+    lowering.lower_now(op).ok()?;
     let result_type = |result: &Value| {
         let (declared, value) = (graph.ty(*result), lowering.bound[result]);
         // The declared element type may say what a resource or variant holds.

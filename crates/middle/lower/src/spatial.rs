@@ -2,8 +2,11 @@
 
 use tenrace_ir::Value;
 use tenrace_ir::geometry::{same_padding, window_span};
-use tenrace_tensor::{bail, ensure};
+use tenrace_prims::Prim;
+use tenrace_tensor::{bail, element_count, ensure};
 
+use crate::arithmetic::Operand;
+use crate::ops::place_type;
 use crate::values::non_negative;
 use crate::{Cx, Result};
 
@@ -13,6 +16,8 @@ pub(crate) struct Format {
     pub rank: usize,
     pub channels_first: bool,
 }
+
+pub(crate) const NHWC: Format = Format { rank: 4, channels_first: false };
 
 impl Format {
     pub fn channel_axis(self) -> usize {
@@ -92,6 +97,34 @@ impl Padding {
     }
 }
 
+/// How a window slides over the spatial axes of a tensor, with an entry for each.
+#[derive(Clone)]
+pub(crate) struct Windows {
+    /// Its size, stride and dilation.
+    pub steps: Vec<[usize; 3]>,
+    pub slides: Vec<Slide>,
+}
+
+impl Windows {
+    /// `shape` has its channels last, whatever `format` is. The three lists are the sizes, strides and dilations.
+    pub fn over(shape: &[usize], lists: [&[usize]; 3], padding: &Padding, format: Format) -> Result<Windows> {
+        let steps = Vec::from_iter((0..format.rank - 2).map(|place| lists.map(|list| list[place])));
+        let slide = |(place, axis): (usize, usize)| padding.slide(format, axis, shape[place + 1], steps[place]);
+        let slides = format.spatial_axes().enumerate().map(slide).collect::<Result<_>>()?;
+        Ok(Windows { steps, slides })
+    }
+
+    /// The shape of a result that has an element for each window and channel.
+    pub fn result_shape(&self, batch: usize, channels: usize) -> Vec<usize> {
+        [vec![batch], self.slides.iter().map(|slide| slide.count).collect(), vec![channels]].concat()
+    }
+
+    /// The axes within a window, in what [`Cx::under_windows`] gives.
+    pub fn tap_axes(&self) -> Vec<usize> {
+        (1..=self.steps.len()).map(|place| 2 * place).collect()
+    }
+}
+
 impl Cx<'_> {
     pub fn format(&self, data_format: String) -> Option<Format> {
         let channels_first = match data_format.as_str() {
@@ -116,6 +149,34 @@ impl Cx<'_> {
     pub fn channels_last(&mut self, x: Value, format: Format, name: &str) -> Result<Value> {
         self.ensure_rank(x, format.rank, name)?;
         self.move_axis(x, format.channel_axis(), format.rank - 1)
+    }
+
+    /// Replaces `axis` with two: the windows, and the elements of each.
+    pub fn windows_along(&mut self, x: Value, axis: usize, [size, stride, dilation]: [usize; 3]) -> Result<Value> {
+        let (shape, span) = (self.shape(x), window_span(size, dilation));
+        let count = shape[axis].checked_sub(span).map_or(0, |slack| slack / stride + 1);
+        self.note_exact(shape[axis]);
+        let used = element_count(&[count, size])?;
+        // Windows that lie side by side are a view.
+        if span == size && (stride == size || count <= 1) {
+            let covered = self.slice_axis(x, axis, 0, used)?;
+            return self.reshape(covered, [&shape[..axis], &[count, size], &shape[axis + 1..]].concat());
+        }
+        let dtype = place_type(shape[axis]);
+        let counts = [self.iota(dtype, [count, size], 0)?, self.iota(dtype, [count, size], 1)?];
+        let places = self.formula(counts, |[window, tap]| window * stride as i64 + tap * dilation as i64)?;
+        self.apply(Prim::Gather { axis }, &[x, places])
+    }
+
+    /// The elements under each of `windows`, with `padding` beyond the edges. `x` has its channels last. Each spatial axis
+    /// becomes two, so an image becomes [batch, rows of windows, rows in one, columns of windows, columns in one, channels].
+    pub fn under_windows(&mut self, x: Value, windows: &Windows, padding: impl Into<Operand>) -> Result<Value> {
+        let around = |side: fn(&Slide) -> usize| [vec![0], windows.slides.iter().map(side).collect(), vec![0]].concat();
+        let pad = Prim::Pad { low: around(|it| it.low), high: around(|it| it.high), interior: vec![0; self.rank(x)] };
+        let padding = self.scalar(padding, self.dtype(x))?;
+        let padded = self.apply(pad, &[x, padding])?;
+        let mut axes = windows.steps.iter().enumerate().rev();
+        axes.try_fold(padded, |x, (place, &steps)| self.windows_along(x, place + 1, steps))
     }
 
     /// Undoes [`Cx::channels_last`].

@@ -53,6 +53,12 @@ impl Cx<'_> {
         }
     }
 
+    /// Notes that what is built holds only for this very `size`.
+    pub fn note_exact(&mut self, size: usize) {
+        // A margin must be a linear function of the symbols, and a square is one only if it is constant.
+        self.note_order((size as i64 % (1 << 20)).pow(2), 0);
+    }
+
     /// `x` and all that it depends on, each value after its operands.
     fn needed_for(&self, x: Value) -> Result<BTreeSet<Value>> {
         let graph = self.builder.graph();

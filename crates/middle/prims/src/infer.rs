@@ -65,6 +65,7 @@ fn elementwise(prim: &Prim, operands: &[Operand]) -> Result<(DType, Vec<usize>)>
         Rem | Max | Min | Lt | Le => is_real(dtype),
         Not | And | Or | Xor => is_bits(dtype),
         Popcount | ShiftLeft | ShiftRight => dtype.is_integer(),
+        Bounded { axis, run, least, most } => dtype.is_integer() && *axis < shape.len() && *run > 0 && least <= most,
         Floor | Ceil | Round | Erf | Erfc | Atan2 => dtype.is_float(),
         Real | Imag => dtype.is_complex(),
         Complex => matches!(dtype, DType::F32 | DType::F64),
@@ -108,7 +109,7 @@ fn structured(prim: &Prim, operands: &[Operand]) -> Result<(DType, Vec<usize>)> 
             let in_range = multipliers.iter().all(|&multiplier| i32::try_from(multiplier).is_ok())
                 && shifts.iter().all(|shift| (-31..=30).contains(shift));
             ensure!(in_range, "a multiplier must fit int32, and a shift must lie from -31 to 30");
-            ensure!(matches!(&**rounding, "single" | "double"), "there is no rounding {rounding:?}");
+            ensure!(matches!(&**rounding, "single" | "double" | "exact"), "there is no rounding {rounding:?}");
             x.shape.to_vec()
         }
         Prim::Reshape { shape } => {

@@ -25,6 +25,10 @@ fn read_dim(attr: &Attr) -> Option<usize> {
     attr.as_int()?.try_into().ok()
 }
 
+fn read_int(attr: &Attr) -> Option<i64> {
+    attr.as_int()
+}
+
 fn read_dims(attr: &Attr) -> Option<Vec<usize>> {
     attr.as_list(read_dim)
 }

@@ -103,7 +103,7 @@ impl Bursts {
         if let Some(stage) = self.stages.find(&frame, engine) {
             return stage;
         }
-        let mut lowering = Lowering::with_variables(&engine.graph);
+        let mut lowering = Lowering::with_variables(&engine.graph).narrowing(engine.narrowing.as_deref());
         let mut assigned = Vec::new();
         for (place, (&capture, value)) in self.captures.iter().zip(inputs).enumerate() {
             if captures[place].dtype() != DType::Resource {

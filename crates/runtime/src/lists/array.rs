@@ -1,8 +1,10 @@
 //! TF1's TensorArrays: resources whose elements can each be written once. Their `flow` values only order the ops.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use tenrace_ir::{Kind, keys};
+use tenrace_prims::{Prim, evaluate};
 use tenrace_tensor::{DType, Result, Tensor, bail, ensure};
 
 use super::shape::Partial;
@@ -12,8 +14,11 @@ use crate::lock;
 #[derive(Clone)]
 enum Element {
     Fresh,
+    /// Not written yet, in the gradient of an array whose element has this shape.
+    Zeros(Vec<usize>),
     Held(Tensor),
-    Cleared,
+    /// It had this shape.
+    Cleared(Vec<usize>),
 }
 
 #[derive(Clone)]
@@ -26,6 +31,10 @@ struct Array {
     /// Whether the first write fixes the shape of all elements.
     is_uniform: bool,
     is_closed: bool,
+    /// Whether a second write adds to an element, as in a gradient.
+    sums: bool,
+    /// The handles of its gradients, by the name of the computation that each belongs to.
+    gradients: BTreeMap<String, Tensor>,
 }
 
 pub(super) fn prepare(node: Node) -> Result<Option<Kernel>> {
@@ -39,12 +48,22 @@ pub(super) fn prepare(node: Node) -> Result<Option<Kernel>> {
                 clears: node.get(keys::CLEAR_AFTER_READ)?,
                 is_uniform: node.get(keys::IDENTICAL_ELEMENT_SHAPES)?,
                 is_closed: false,
+                sums: false,
+                gradients: BTreeMap::new(),
             };
             ensure!(empty.dtype != DType::Resource, "a TensorArray cannot hold resources");
             kernel(move |[size]| {
                 let elements = vec![Element::Fresh; length(scalar(&size, "size")?, "size")?];
                 let handle = Arc::new(Mutex::new(Array { elements, ..empty.clone() }));
                 Ok([Tensor::from_handles(DType::Resource, &[], vec![handle])?, Tensor::scalar(0f32)])
+            })
+        }
+        Kind::TfTensorArrayGradV3 | Kind::TfTensorArrayGradWithShape => {
+            let source = node.get(keys::SOURCE)?;
+            Box::new(move |inputs| {
+                let sizes = inputs.get(2).map_or(Ok(Vec::new()), |sizes| vector(sizes, "shape_to_prepend"))?;
+                let outer = sizes.into_iter().map(|size| length(size, "a size")).collect::<Result<Vec<_>>>()?;
+                Ok(vec![open(&inputs[0])?.gradient(&source, &outer)?, inputs[1].clone()])
             })
         }
         Kind::TfTensorArraySizeV3 => kernel(|[handle, _]| Ok([Tensor::scalar(open(&handle)?.elements.len() as i32)])),
@@ -108,6 +127,30 @@ fn open(handle: &Tensor) -> Result<MutexGuard<'_, Array>> {
 }
 
 impl Array {
+    /// The handle of the gradient for `source`, whose elements have the axes `outer` in front. This array stops growing.
+    fn gradient(&mut self, source: &str, outer: &[usize]) -> Result<Tensor> {
+        if let Some(handle) = self.gradients.get(source) {
+            return Ok(handle.clone());
+        }
+        self.grows = false;
+        let blank = |element: &Element| match element {
+            Element::Fresh => Element::Fresh,
+            Element::Held(item) => Element::Zeros([outer, item.shape()].concat()),
+            Element::Zeros(shape) | Element::Cleared(shape) => Element::Zeros([outer, shape].concat()),
+        };
+        let gradient = Array {
+            shape: Partial(self.shape.0.as_ref().map(|sizes| [outer, sizes].concat())),
+            elements: self.elements.iter().map(blank).collect(),
+            clears: true,
+            sums: true,
+            gradients: BTreeMap::new(),
+            ..*self
+        };
+        let handle = Tensor::from_handles(DType::Resource, &[], vec![Arc::new(Mutex::new(gradient))])?;
+        self.gradients.insert(source.to_owned(), handle.clone());
+        Ok(handle)
+    }
+
     fn write(&mut self, dtype: DType, items: impl IntoIterator<Item = (i64, Tensor)>) -> Result<()> {
         ensure_dtype(self.dtype, dtype)?;
         for (index, item) in items {
@@ -116,9 +159,11 @@ impl Array {
             }
             let place = place(index, self.elements.len())?;
             let shape = self.shape.fitted(item.shape())?;
-            let is_fresh = matches!(self.elements[place], Element::Fresh);
-            ensure!(is_fresh, "element {place} of the TensorArray has already been written or read");
-            self.elements[place] = Element::Held(item);
+            self.elements[place] = Element::Held(match &self.elements[place] {
+                Element::Fresh | Element::Zeros(_) => item,
+                Element::Held(earlier) if self.sums => evaluate(&Prim::Add, &[earlier, &item])?,
+                _ => bail!("element {place} of the TensorArray has already been written or read"),
+            });
             if self.is_uniform {
                 self.shape = shape;
             }
@@ -133,11 +178,13 @@ impl Array {
             let item = match &self.elements[place] {
                 Element::Held(item) => item.clone(),
                 Element::Fresh => Tensor::zeros(dtype, self.shape.whole()?)?,
-                Element::Cleared => bail!(
+                Element::Zeros(shape) => Tensor::zeros(dtype, shape)?,
+                Element::Cleared(_) => bail!(
                     "element {place} of the TensorArray was cleared by an earlier read; set clear_after_read to false"
                 ),
             };
-            self.elements[place] = if self.clears { Element::Cleared } else { Element::Held(item.clone()) };
+            self.elements[place] =
+                if self.clears { Element::Cleared(item.shape().to_vec()) } else { Element::Held(item.clone()) };
             Ok(item)
         };
         indices.into_iter().map(read).collect()

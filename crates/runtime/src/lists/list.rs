@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tenrace_ir::{Kind, Type, keys};
 use tenrace_prims::{Prim, evaluate};
-use tenrace_tensor::{DType, Error, Result, Tensor, bail, ensure};
+use tenrace_tensor::{DType, Error, Handle, Result, Tensor, bail, ensure};
 
 use super::shape::Partial;
 use super::{Kernel, Node, ensure_dtype, kernel, length, place, rows, scalar, variant};
@@ -61,11 +61,18 @@ pub(super) fn prepare(node: Node) -> Result<Option<Kernel>> {
             ensure_dtype(List::of(&list)?.dtype, tensor.dtype())?;
             List::take(list)?.with_items(rows::scatter(&tensor, &indices)?)?.result()
         }),
-        Kind::TfTensorListPushBack => kernel(|[list, item]| {
-            let list = List::take(list)?;
-            let end = list.items.len() as i64;
-            ensure!(list.capacity == -1 || end < list.capacity, "the list is full: it holds {end} elements");
-            list.with_item(end, item)?.result()
+        Kind::TfTensorListPushBack => kernel(|[list, item]| List::take(list)?.pushed(item)?.result()),
+        Kind::TfTensorListPushBackBatch => {
+            kernel(|[lists, items]| each_list(&lists, rows::unstack(&items)?, List::pushed))
+        }
+        Kind::TfTensorListConcatLists => kernel(|[lists, others]| {
+            each_list(&lists, rows::unstack(&others.reshaped(&[others.len()])?)?, |mut list, other| {
+                let other = List::holding(&other, list.dtype)?;
+                (list.shape, list.depth) = (list.shape.merged(&other.shape)?, list.depth.max(other.depth));
+                length((list.items.len() + other.items.len()) as i64, "the length of both lists")?;
+                list.items.extend_from_slice(&other.items);
+                Ok(list)
+            })
         }),
         Kind::TfTensorListSetItem => {
             let grows = node.get(keys::RESIZE_IF_INDEX_OUT_OF_BOUNDS)?;
@@ -146,6 +153,17 @@ fn scatter(tensor: &Tensor, indices: &Tensor, shape: &Tensor, count: i64) -> Res
     list.with_items(items)?.result()
 }
 
+/// Combines each of a tensor of lists with its own one of `operands`.
+fn each_list(lists: &Tensor, operands: Vec<Tensor>, combine: fn(List, Tensor) -> Result<List>) -> Result<[Tensor; 1]> {
+    ensure!(lists.len() == operands.len(), "there are {} lists, but {} operands for them", lists.len(), operands.len());
+    let combined = |(list, operand): (&Handle, Tensor)| {
+        let list = list.downcast_ref::<List>().ok_or_else(not_a_list)?;
+        Ok(Arc::new(combine(list.clone(), operand)?) as Handle)
+    };
+    let handles = lists.handles()?.iter().zip(operands).map(combined).collect::<Result<_>>()?;
+    Ok([Tensor::from_handles(DType::Variant, lists.shape(), handles)?])
+}
+
 fn not_a_list() -> Error {
     Error::invalid("the operand is not a tensor list")
 }
@@ -181,6 +199,12 @@ impl List {
     fn resized(mut self, size: &Tensor, name: &str) -> Result<List> {
         self.items.resize(length(scalar(size, name)?, name)?, None);
         Ok(self)
+    }
+
+    fn pushed(self, item: Tensor) -> Result<List> {
+        let end = self.items.len() as i64;
+        ensure!(self.capacity == -1 || end < self.capacity, "the list is full: it holds {end} elements");
+        self.with_item(end, item)
     }
 
     fn with_item(self, index: i64, item: Tensor) -> Result<List> {

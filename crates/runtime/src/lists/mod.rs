@@ -1,10 +1,11 @@
-//! Tensor lists, TensorArrays and optionals, for where they cannot be buffers inside a stage.
+//! Tensor lists, TensorArrays, stacks and optionals, for where they cannot be buffers inside a stage.
 
 mod array;
 mod list;
 mod ragged;
-mod rows;
+pub(crate) mod rows;
 mod shape;
+mod stack;
 mod variant;
 
 use tenrace_host::Node;
@@ -22,7 +23,7 @@ type Kernel = Box<dyn Fn(Vec<Tensor>) -> Result<Vec<Tensor>> + Send + Sync>;
 
 pub(crate) fn prepare(planner: &mut Planner, op: Op) -> Result<Option<Box<dyn HostOp>>> {
     let node = Node { graph: planner.graph, op };
-    let families = [list::prepare, array::prepare, variant::prepare, ragged::prepare];
+    let families = [list::prepare, array::prepare, variant::prepare, ragged::prepare, stack::prepare];
     let Some(kernel) = families.iter().find_map(|family| family(node).transpose()).transpose()? else {
         return Ok(None);
     };
@@ -40,7 +41,7 @@ fn kernel<const N: usize, const M: usize>(
 }
 
 /// The integer in a scalar. `name` is the operand's, for the error, here and below.
-fn scalar(x: &Tensor, name: &str) -> Result<i64> {
+pub(crate) fn scalar(x: &Tensor, name: &str) -> Result<i64> {
     ensure!(x.shape().is_empty(), "{name} must be a scalar, but has the shape {:?}", x.shape());
     Ok(x.to_i64s()?[0])
 }
@@ -51,7 +52,7 @@ fn vector(x: &Tensor, name: &str) -> Result<Vec<i64>> {
 }
 
 /// `count` as the length of a list.
-fn length(count: i64, name: &str) -> Result<usize> {
+pub(crate) fn length(count: i64, name: &str) -> Result<usize> {
     ensure!(count >= 0, "{name} must not be negative, but is {count}");
     ensure!(count <= MAX_LENGTH as i64, "{name} is {count}, but a list holds at most {MAX_LENGTH} elements");
     Ok(count as usize)

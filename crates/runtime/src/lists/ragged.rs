@@ -6,7 +6,7 @@ use tenrace_ir::{Kind, keys};
 use tenrace_prims::{Prim, evaluate};
 use tenrace_tensor::{DType, Error, Handle, Result, Tensor, bail, ensure};
 
-use super::{Kernel, Node, rows, vector};
+use super::{Kernel, Node, kernel, rows, vector};
 
 /// Each level of splits starts with 0, ascends, and ends with the number of rows of the next level or of the values.
 #[derive(Clone)]
@@ -28,6 +28,10 @@ pub(super) fn prepare(node: Node) -> Result<Option<Kernel>> {
             let Some((&dtype, splits)) = types.split_last() else { bail!("the type of a result is not supported") };
             let splits = splits.to_vec();
             Box::new(move |inputs| decode(&inputs[0], inner, splits.len(), dtype)?.into_tensors(&splits))
+        }
+        Kind::TfRaggedTensorToVariantGradient => {
+            let dtype = node.result_dtype()?;
+            kernel(move |[encoded, splits, shape]| Ok([gradient_of_values(&encoded, &splits, &shape, dtype)?]))
         }
         _ => return Ok(None),
     }))
@@ -137,6 +141,31 @@ fn decode(encoded: &Tensor, inner: i64, levels: usize, dtype: DType) -> Result<R
         splits.push(running_totals(parts.iter().flat_map(|part| part.splits[level].windows(2)).map(|x| x[1] - x[0])));
     }
     Ok(Ragged { splits, values })
+}
+
+/// The values of the gradients in `encoded`, one after the other. A row that has no gradient counts as zeros.
+fn gradient_of_values(encoded: &Tensor, splits: &Tensor, shape: &Tensor, dtype: DType) -> Result<Tensor> {
+    let (splits, sizes) = (vector(splits, "row_splits")?, vector(shape, "dense_values_shape")?);
+    let shape =
+        sizes.into_iter().map(|size| usize::try_from(size).map_err(Error::invalid)).collect::<Result<Vec<_>>>()?;
+    let (Some((&total, row)), handles) = (shape.split_first(), encoded.handles()?) else {
+        bail!("the values must not be a scalar")
+    };
+    let lengths = if encoded.shape().is_empty() {
+        vec![total as i64]
+    } else {
+        splits.windows(2).map(|it| it[1].wrapping_sub(it[0])).collect()
+    };
+    ensure!(lengths.len() == handles.len(), "there are {} gradients for {} rows", handles.len(), lengths.len());
+    let mut pieces = Vec::new();
+    for (handle, length) in handles.iter().zip(lengths) {
+        let values = handle.downcast_ref::<Ragged>().map(|part| &part.values);
+        let count = values.and_then(|values| values.shape().first().copied()).unwrap_or(length as usize);
+        let fits = |values: &Tensor| values.dtype() == dtype && values.shape() == [&[count], row].concat();
+        ensure!(values.is_none_or(fits), "a gradient does not have the type and the rows of the values");
+        pieces.push((count, values));
+    }
+    rows::join(dtype, row, &pieces)?.reshaped(&shape)
 }
 
 /// The splits of rows that have these lengths.

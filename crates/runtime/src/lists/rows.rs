@@ -5,7 +5,7 @@ use tenrace_tensor::{Buffer, DType, Result, Tensor, bail, element_count, ensure}
 use super::{length, vector};
 
 /// The size of the first axis of `x`, and the shape of one row.
-pub(super) fn split_shape(x: &Tensor) -> Result<(usize, &[usize])> {
+pub(crate) fn split_shape(x: &Tensor) -> Result<(usize, &[usize])> {
     let Some((&rows, row)) = x.shape().split_first() else { bail!("the tensor must have at least one dimension") };
     Ok((rows, row))
 }
@@ -21,6 +21,12 @@ fn part(x: &Tensor, start: usize, shape: &[usize]) -> Result<Tensor> {
         }
         dtype => Tensor::from_handles(dtype, shape, x.handles()?[start..end].to_vec()),
     }
+}
+
+/// The row of `x` at `place`, which it must have.
+pub(crate) fn row(x: &Tensor, place: usize) -> Result<Tensor> {
+    let row = split_shape(x)?.1;
+    part(x, place * element_count(row)?, row)
 }
 
 pub(super) fn unstack(x: &Tensor) -> Result<Vec<Tensor>> {
@@ -53,7 +59,7 @@ pub(super) fn split(x: &Tensor, lengths: &Tensor) -> Result<Vec<Tensor>> {
 }
 
 /// Pieces end to end, as rows of the shape `row`. Each has its number of rows, and is zeros if it is absent.
-pub(super) fn join(dtype: DType, row: &[usize], pieces: &[(usize, Option<&Tensor>)]) -> Result<Tensor> {
+pub(crate) fn join(dtype: DType, row: &[usize], pieces: &[(usize, Option<&Tensor>)]) -> Result<Tensor> {
     let rows = pieces.iter().fold(0usize, |rows, piece| rows.saturating_add(piece.0));
     let shape = [&[rows], row].concat();
     let size = element_count(row)?;

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use tenrace_ir::{Graph, Op, Value};
-use tenrace_lower::{Lowering, Stop};
+use tenrace_lower::{Lowering, Narrowing, Stop};
 use tenrace_prims::open::{Extent, LEAST_CAPACITY, Probe};
 use tenrace_prims::{Prim, Program, evaluate};
 use tenrace_tensor::{DType, Error, Result, Tensor, element_count, ensure};
 
 use super::Sizes;
 use super::history::{History, Position, Steps, Symbol};
+use crate::engine::Engine;
 use crate::frame::{Frame, Slot};
 
 /// A capacity that is a multiple of this lets an open loop end on a whole vector.
@@ -19,6 +20,7 @@ const SMALL_SIZE: usize = 128;
 
 pub(crate) struct Recipe {
     graph: Arc<Graph>,
+    narrowing: Option<Arc<Narrowing>>,
     ops: Vec<Op>,
     inputs: Vec<Input>,
     outputs: Vec<Value>,
@@ -43,7 +45,7 @@ enum Contents {
 impl Recipe {
     /// Each of `inputs` comes with its slot in `frame`, and with whether lowering reads its elements.
     pub fn new(
-        graph: Arc<Graph>,
+        engine: &Engine,
         ops: Vec<Op>,
         inputs: &[(Value, Slot, bool)],
         outputs: Vec<Value>,
@@ -78,7 +80,8 @@ impl Recipe {
             };
             described.push(Input { value, slot, dtype: tensor.dtype(), shape, contents });
         }
-        Ok(Recipe { graph, ops, inputs: described, outputs, symbols: explanation.symbols })
+        let (graph, narrowing) = (engine.graph.clone(), engine.narrowing.clone());
+        Ok(Recipe { graph, narrowing, ops, inputs: described, outputs, symbols: explanation.symbols })
     }
 
     /// The slots of all inputs, and of those whose elements are read.
@@ -143,7 +146,8 @@ impl Recipe {
         Ok(self.lower(Lowering::new(&self.graph), sizes)?.finish(&self.outputs))
     }
 
-    fn lower<'a>(&self, mut lowering: Lowering<'a>, sizes: &[usize]) -> Result<Lowering<'a>> {
+    fn lower<'a>(&'a self, lowering: Lowering<'a>, sizes: &[usize]) -> Result<Lowering<'a>> {
+        let mut lowering = lowering.narrowing(self.narrowing.as_deref());
         for input in &self.inputs {
             let shape = input.shape.iter().map(|extent| usize::try_from(extent.at(sizes)).map_err(Error::invalid));
             let shape = shape.collect::<Result<Vec<_>>>()?;

@@ -1,9 +1,12 @@
-//! The random ops. With the same seeds they give the bits that TensorFlow gives on a CPU.
+//! The random ops. With the same seeds they give the bits that TensorFlow gives on a CPU, or under `jit_compile` those
+//! that XLA gives.
 //!
 //! An op is a thing to draw and a source for the generator, and the two vary freely.
 
 mod philox;
 mod sample;
+mod threefry;
+mod xla;
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Mutex;
@@ -14,6 +17,8 @@ use tenrace_tensor::{DType, Error, Result, Tensor, bail, element_count, ensure};
 
 use self::philox::Philox;
 use self::sample::Distribution;
+use self::threefry::ThreeFry;
+use self::xla::Generator;
 use crate::host::{accept, fixed};
 use crate::state::{handle_to, resource};
 use crate::variables::{UNINITIALISED, variable};
@@ -38,7 +43,7 @@ enum Source {
     /// The op keeps a generator in the session, which starts from its attributes.
     Session(Op, [u64; 2]),
     /// One operand is the seed.
-    Seed,
+    Seed { is_xla: bool },
     /// Three operands are the key, the counter and the algorithm.
     Key,
 }
@@ -48,7 +53,9 @@ pub(crate) fn prepare(planner: &mut Planner, op: Op) -> Result<Option<Box<dyn Ho
     use Kind::*;
     let node = Node { graph: planner.graph, op };
     let kind = planner.graph.kind(op);
+    let is_xla = planner.graph.flag(op, keys::XLA_MEANING);
     let draw = match kind {
+        TfStatelessShuffle if is_xla => return Err(xla::refuse_shuffle()),
         TfRandomUniform | TfStatelessRandomUniform | TfStatelessRandomUniformV2 => Draw::Fill(Uniform),
         TfRandomStandardNormal | TfStatelessRandomNormal | TfStatelessRandomNormalV2 => Draw::Fill(Normal),
         TfTruncatedNormal | TfStatelessTruncatedNormal | TfStatelessTruncatedNormalV2 => Draw::Fill(TruncatedNormal),
@@ -62,7 +69,7 @@ pub(crate) fn prepare(planner: &mut Planner, op: Op) -> Result<Option<Box<dyn Ho
             return accept(
                 node,
                 fixed(move |[seed], _| {
-                    let Philox { key, counter } = from_seed(&seed)?;
+                    let Philox { key, counter } = from_seed(&seed, is_xla)?;
                     let parts = [Tensor::vector(&[key]), Tensor::vector(&halves(counter))];
                     Ok(parts.into_iter().chain(algorithm.clone()).collect())
                 }),
@@ -74,23 +81,29 @@ pub(crate) fn prepare(planner: &mut Planner, op: Op) -> Result<Option<Box<dyn Ho
     let takes = |name| kind.info().operands.iter().any(|port| port.name == name);
     let seed = |key| node.get(key).map(i64::cast_unsigned);
     let source = match (takes("seed"), takes("key")) {
-        (true, _) => Source::Seed,
+        (true, _) => Source::Seed { is_xla },
         (_, true) => Source::Key,
         _ => Source::Session(op, [seed(keys::SEED)?, seed(keys::SEED2)?]),
     };
     let dtype = node.result_dtype()?;
-    accept(node, Box::new(move |inputs: Vec<Tensor>, call: &Call| Ok(vec![draw.run(source, dtype, &inputs, call)?])))
+    let run = move |inputs: Vec<Tensor>, call: &Call| Ok(vec![draw.run(source, is_xla, dtype, &inputs, call)?]);
+    accept(node, Box::new(run))
 }
 
 impl Draw {
-    fn run(self, source: Source, dtype: DType, inputs: &[Tensor], call: &Call) -> Result<Tensor> {
+    fn run(self, source: Source, is_xla: bool, dtype: DType, inputs: &[Tensor], call: &Call) -> Result<Tensor> {
         match (self, inputs) {
             (Draw::Fill(distribution), [shape, rest @ ..]) => {
                 let shape = sizes(shape)?;
                 let count = element_count(&shape)? as u64;
                 // TensorFlow does not look at the bounds of no numbers.
-                let (philox, bounds) = source.take(rest, count.wrapping_mul(BLOCKS_PER_NUMBER), call)?;
-                if count == 0 { Tensor::zeros(dtype, &shape) } else { distribution.fill(philox, dtype, &shape, bounds) }
+                match source.take(rest, count.wrapping_mul(BLOCKS_PER_NUMBER), call)? {
+                    _ if count == 0 => Tensor::zeros(dtype, &shape),
+                    (Generator::Philox(philox), bounds) if !(is_xla && dtype.is_float()) => {
+                        distribution.fill(philox, dtype, &shape, bounds)
+                    }
+                    (generator, bounds) => generator.fill(distribution, dtype, &shape, bounds),
+                }
             }
             (Draw::Multinomial, [logits, samples, rest @ ..]) => {
                 let (&[rows, (1..)], true) = (logits.shape(), logits.dtype().is_float()) else {
@@ -100,12 +113,13 @@ impl Draw {
                     bail!("num_samples must be a scalar that is not negative, not {samples:?}")
                 };
                 let words = (rows as u64).wrapping_mul((samples as u64).next_multiple_of(4) * 2);
-                let (philox, _) = source.take(rest, words.wrapping_mul(BLOCKS_PER_NUMBER), call)?;
-                sample::multinomial(philox, logits, [rows, samples as usize], dtype)
+                let philox = source.take_philox(rest, words.wrapping_mul(BLOCKS_PER_NUMBER), call)?;
+                let multinomial = if is_xla { xla::multinomial } else { sample::multinomial };
+                multinomial(philox, logits, [rows, samples as usize], dtype)
             }
             (Draw::Shuffle, [value, rest @ ..]) => {
                 let words = sample::rows_to_shuffle(value) as u64 - 1;
-                sample::shuffle(source.take(rest, words.div_ceil(4), call)?.0, value)
+                sample::shuffle(source.take_philox(rest, words.div_ceil(4), call)?, value)
             }
             _ => bail!("an operand is missing"),
         }
@@ -113,8 +127,15 @@ impl Draw {
 }
 
 impl Source {
+    fn take_philox(self, operands: &[Tensor], blocks: u64, call: &Call) -> Result<Philox> {
+        match self.take(operands, blocks, call)?.0 {
+            Generator::Philox(philox) => Ok(philox),
+            Generator::ThreeFry(_) => Err(Error::unsupported("this op does not take ThreeFry; use alg='philox'")),
+        }
+    }
+
     /// The generator, and the operands after those that gave it. A session's generator moves on by `blocks`.
-    fn take<'a>(self, operands: &'a [Tensor], blocks: u64, call: &Call) -> Result<(Philox, &'a [Tensor])> {
+    fn take<'a>(self, operands: &'a [Tensor], blocks: u64, call: &Call) -> Result<(Generator, &'a [Tensor])> {
         match (self, operands) {
             (Source::Session(op, seeds), rest) => {
                 let handle = call.state.of(op, || {
@@ -124,21 +145,23 @@ impl Source {
                 })?;
                 let mut generator = lock(resource::<Mutex<Philox>>(&handle, "generator")?);
                 let next = generator.skipped(blocks);
-                Ok((std::mem::replace(&mut generator, next), rest))
+                Ok((Generator::Philox(std::mem::replace(&mut generator, next)), rest))
             }
-            (Source::Seed, [seed, rest @ ..]) => Ok((from_seed(seed)?, rest)),
+            (Source::Seed { is_xla }, [seed, rest @ ..]) => Ok((Generator::Philox(from_seed(seed, is_xla)?), rest)),
             (Source::Key, [key, counter, algorithm, rest @ ..]) => {
-                check_algorithm(algorithm)?;
-                let ([_], &[key], [_], &[low, high, ..]) =
-                    (key.shape(), key.values()?, counter.shape(), counter.values()?)
-                else {
-                    bail!(
+                match (is_threefry(algorithm)?, key.shape(), key.values()?, counter.shape(), counter.values()?) {
+                    (true, [_], &[key], [_], &[counter, ..]) => {
+                        Ok((Generator::ThreeFry(ThreeFry { key, counter }), rest))
+                    }
+                    (_, [_], &[key], [_], &[low, high, ..]) => {
+                        Ok((Generator::Philox(Philox { key, counter: joined(low, high) }), rest))
+                    }
+                    _ => bail!(
                         "the key must have shape [1] and the counter [2], not {:?} and {:?}",
                         key.shape(),
                         counter.shape()
-                    )
-                };
-                Ok((Philox { key, counter: joined(low, high) }, rest))
+                    ),
+                }
             }
             _ => bail!("an operand is missing"),
         }
@@ -159,26 +182,33 @@ fn sizes(shape: &Tensor) -> Result<Vec<usize>> {
     sizes.filter(|_| shape.shape().len() == 1).ok_or_else(wrong)
 }
 
-fn from_seed(seed: &Tensor) -> Result<Philox> {
+fn from_seed(seed: &Tensor, is_xla: bool) -> Result<Philox> {
     ensure!(seed.shape() == [2], "the seed must have shape [2], not {:?}", seed.shape());
     let seed = seed.to_i64s()?;
+    if is_xla {
+        return Ok(xla::from_seed([seed[0], seed[1]]));
+    }
     Ok(Philox::scrambled(seed[0].cast_unsigned(), seed[1].cast_unsigned()))
 }
 
-fn check_algorithm(algorithm: &Tensor) -> Result<()> {
+fn is_threefry(algorithm: &Tensor) -> Result<bool> {
     match (algorithm.shape(), algorithm.values()?) {
-        ([], [PHILOX | AUTO_SELECT]) => Ok(()),
-        ([], [THREEFRY]) => Err(Error::unsupported("the ThreeFry algorithm is not supported; use alg='philox'")),
+        ([], [PHILOX | AUTO_SELECT]) => Ok(false),
+        ([], [THREEFRY]) => Ok(true),
         _ => bail!("{algorithm:?} does not name an algorithm"),
     }
 }
 
 /// Gives the state of a `tf.random.Generator`, which is its counter and its key, and moves it on.
 fn read_and_skip([handle, algorithm, numbers]: [Tensor; 3]) -> Result<Tensor> {
-    check_algorithm(&algorithm)?;
     let (&[], &[numbers]) = (numbers.shape(), numbers.values::<u64>()?) else { bail!("delta must be a scalar") };
     let mut state = variable(&handle)?.lock();
     let Some(state) = state.as_mut() else { return Err(Error::broken(UNINITIALISED)) };
+    if let (true, [counter, key, ..]) = (is_threefry(&algorithm)?, state.values_mut::<i64>()?) {
+        let old = Tensor::vector(&[*counter, *key, 0]);
+        *counter = counter.wrapping_add_unsigned(numbers.wrapping_mul(BLOCKS_PER_NUMBER));
+        return Ok(old);
+    }
     let (1, [low, high, key, ..]) = (state.shape().len(), state.values_mut::<i64>()?) else {
         bail!("the state of a Philox generator is a vector of 3 numbers or more")
     };

@@ -8,9 +8,9 @@ use super::philox::{Philox, Words};
 
 /// How many words are set aside for each truncated normal number, which takes an unknown count of them.
 const WORDS_PER_TRUNCATED: usize = 256;
-const TRUNCATION: f64 = 2.0;
+pub(super) const TRUNCATION: f64 = 2.0;
 /// Keeps the logarithm in the Box-Muller transform finite.
-const LEAST_UNIFORM: f64 = 1e-7;
+pub(super) const LEAST_UNIFORM: f64 = 1e-7;
 
 /// What fills a tensor of a given shape.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,7 +56,7 @@ fn truncated_normals(philox: Philox, double: bool) -> impl Iterator<Item = f64> 
     })
 }
 
-fn floats(dtype: DType, shape: &[usize], mut endless: impl Iterator<Item = f64>) -> Result<Tensor> {
+pub(super) fn floats(dtype: DType, shape: &[usize], mut endless: impl Iterator<Item = f64>) -> Result<Tensor> {
     let mut next = || endless.next().unwrap_or_default();
     match dtype {
         DType::F16 => filled(shape, || f16::from_f32(next() as f32)),

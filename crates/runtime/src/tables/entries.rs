@@ -119,6 +119,11 @@ impl Entries {
         self.keys.iter().map(|key| &key[..])
     }
 
+    /// The bytes of the value of `key`.
+    pub fn plain_value(&self, key: &[u8]) -> Option<&[u8]> {
+        Some(row(&self.values.bytes, self.widths.0, self.keys.get_index_of(key)?))
+    }
+
     /// Gives `key` the value at `index` of `values`. Returns whether that replaced a different value.
     pub fn insert(&mut self, key: &[u8], values: &Tensor, index: usize) -> bool {
         let bytes = row(values.bytes(), self.widths.0, index);

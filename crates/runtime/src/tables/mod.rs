@@ -4,8 +4,8 @@ mod entries;
 mod table;
 mod vocabulary;
 
-use tenrace_host::Node;
-use tenrace_ir::{Kind, Op, UNKNOWN, keys};
+use tenrace_host::{Node, Wordpiece};
+use tenrace_ir::{Attr, Kind, Op, UNKNOWN, keys};
 use tenrace_tensor::{Result, Tensor, bail, ensure};
 
 use self::entries::Item;
@@ -47,8 +47,21 @@ pub(crate) fn prepare(planner: &mut Planner, op: Op) -> Result<Option<Box<dyn Ho
                 fixed(|[handle, keys, defaults], _| Ok(vec![table(&handle)?.find(&keys, &defaults)?]))
             }
             TfLookupTableImport | TfLookupTableImportV2 => {
-                fixed(|[handle, keys, values], _| table(&handle)?.import(&keys, &values).map(|()| Vec::new()))
+                let noted =
+                    graph.attrs(op).get(tenrace_formats::CHECKPOINT_KEYS).and_then(|keys| keys.as_list(Attr::as_str));
+                let restored_from = noted.and_then(|keys| Some(keys.first_chunk()?.map(String::from)));
+                fixed(move |[handle, keys, values], _| {
+                    let table = table(&handle)?;
+                    restored_from.iter().for_each(|keys| _ = table.restored_from.set(keys.clone()));
+                    table.import(&keys, &values).map(|()| Vec::new())
+                })
             }
+            TfInitializeTableFromDataset => fixed(|[handle, dataset], call| {
+                let [keys, values] = &crate::datasets::stacked(&dataset, call)?[..] else {
+                    bail!("the dataset must have pairs of a key and a value")
+                };
+                initializable(&handle)?.import(keys, values).map(|()| Vec::new())
+            }),
             TfLookupTableInsertV2 => {
                 fixed(|[handle, keys, values], _| table(&handle)?.insert(&keys, &values).map(|()| Vec::new()))
             }
@@ -67,6 +80,12 @@ pub(crate) fn prepare(planner: &mut Planner, op: Op) -> Result<Option<Box<dyn Ho
                         "the table is from {key} to {value}, unlike the results"
                     );
                     table.export()
+                })
+            }
+            TfWordpieceTokenizeWithOffsets => {
+                let wordpiece = Wordpiece::new(node)?;
+                fixed(move |[words, handle], call| {
+                    table(&handle)?.as_vocabulary(|has| wordpiece.tokenize(&words, has, &call.engine.pool))
                 })
             }
             _ => return Ok(None),

@@ -31,6 +31,8 @@ pub(crate) struct Table {
     pub(super) value: Item,
     buckets: Option<Buckets>,
     store: Store,
+    /// Where a checkpoint held its keys and its values.
+    pub(super) restored_from: OnceLock<[String; 2]>,
 }
 
 impl Table {
@@ -47,7 +49,7 @@ impl Table {
         } else {
             Store::Static(OnceLock::new())
         };
-        Ok(Table { key, value, buckets: None, store })
+        Ok(Table { key, value, buckets: None, store, restored_from: OnceLock::new() })
     }
 
     pub(super) fn dense(empty: &Tensor, deleted: &Tensor, value: Item, initial: usize, max_load: f64) -> Result<Table> {
@@ -74,7 +76,19 @@ impl Table {
                 Store::Mutable(RwLock::new(entries.read().unwrap_or_else(PoisonError::into_inner).clone()))
             }
         };
-        Table { key: self.key.clone(), value: self.value.clone(), buckets: self.buckets.clone(), store }
+        let (buckets, restored_from) = (self.buckets.clone(), self.restored_from.clone());
+        Table { key: self.key.clone(), value: self.value.clone(), buckets, store, restored_from }
+    }
+
+    /// Whether one is a fork of the other, and neither has changed since.
+    pub fn shares_entries_with(&self, other: &Table) -> bool {
+        let address = |table: &Table| table.read(|entries| Ok(std::ptr::from_ref(entries))).ok();
+        address(self) == address(other)
+    }
+
+    /// Where a checkpoint holds the keys and the values of this table, whose shared name is `name`.
+    pub fn checkpoint_keys(&self, name: &str) -> [String; 2] {
+        self.restored_from.get().cloned().unwrap_or_else(|| ["keys", "values"].map(|part| format!("{name}-{part}")))
     }
 
     fn read<T>(&self, look: impl FnOnce(&Entries) -> Result<T>) -> Result<T> {
@@ -115,7 +129,7 @@ impl Table {
         Ok(())
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         self.read(|entries| Ok(entries.len())).unwrap_or(0)
     }
 
@@ -134,7 +148,20 @@ impl Table {
         self.read(|entries| entries.find(&self.key, keys, defaults, default_each, &shape))
     }
 
-    pub(super) fn is_mutable(&self) -> bool {
+    /// Calls `look` with a test of whether the table has a word. As in TF Text, one whose id is -1 counts as absent.
+    pub(super) fn as_vocabulary<T>(
+        &self,
+        look: impl FnOnce(&(dyn Fn(&[u8]) -> bool + Sync)) -> Result<T>,
+    ) -> Result<T> {
+        let (key, value) = (self.key.dtype, self.value.dtype);
+        ensure!(
+            (key, value) == (DType::String, DType::I64),
+            "a vocabulary is from string to int64, not {key} to {value}"
+        );
+        self.read(|entries| look(&|word| entries.plain_value(word).is_some_and(|id| id != (-1i64).to_ne_bytes())))
+    }
+
+    pub fn is_mutable(&self) -> bool {
         matches!(self.store, Store::Mutable(_))
     }
 
@@ -163,7 +190,7 @@ impl Table {
     }
 
     /// Replaces the contents of a mutable table, or initialises a static one.
-    pub(super) fn import(&self, keys: &Tensor, values: &Tensor) -> Result<()> {
+    pub fn import(&self, keys: &Tensor, values: &Tensor) -> Result<()> {
         let mut keys = keys.clone();
         let mut values = values.clone();
         if let (Some(_), &[count, _]) = (&self.buckets, keys.shape()) {
@@ -190,7 +217,7 @@ impl Table {
     }
 
     /// The keys and the values.
-    pub(super) fn export(&self) -> Result<Vec<Tensor>> {
+    pub fn export(&self) -> Result<Vec<Tensor>> {
         self.read(|entries| {
             let mut count = entries.len();
             let mut padding = &[][..];

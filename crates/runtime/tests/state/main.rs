@@ -1,5 +1,6 @@
 //! Variables, tables, random numbers and assertions, on models in text.
 
+mod files;
 mod in_place;
 mod loops;
 mod random;

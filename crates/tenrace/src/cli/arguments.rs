@@ -17,21 +17,31 @@ use crate::cli::note;
 /// What such a file is called when an output would replace it.
 pub const INPUTS: &str = "a file of inputs";
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct ModelArguments {
-    /// A SavedModel folder or archive, a GraphDef, a .mlir file or a .tflite file
+    /// A SavedModel folder or archive, a Keras file, a .tflite file, a GraphDef, MLIR text or StableHLO; also on s3:// or gs://
     pub model: PathBuf,
     #[command(flatten)]
     import: ImportArguments,
+    /// A file of rules, which may define ops that tenrace lacks; repeat it for more
+    #[arg(long, value_name = "FILE")]
+    rules: Vec<PathBuf>,
 }
 
 impl ModelArguments {
     pub fn options(&self) -> Options {
-        self.import.options()
+        Options { rules: self.rules.clone(), ..self.import.options() }
+    }
+
+    /// The files that the model is made from.
+    pub fn sources(&self) -> Sources {
+        let mut sources = Sources::of_model(&self.model);
+        self.rules.iter().for_each(|file| sources.add(file, "a file of rules"));
+        sources
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct ImportArguments {
     /// The tags of a SavedModel's MetaGraph [default: the only one, or serve]
     #[arg(long, value_name = "TAG,...", value_delimiter = ',')]
@@ -42,6 +52,9 @@ pub struct ImportArguments {
     /// A tensor of a GraphDef to return, such as logits:0
     #[arg(long, value_name = "TENSOR")]
     fetch: Vec<String>,
+    /// A checkpoint to start from, in place of the model's own variables
+    #[arg(long, value_name = "PREFIX")]
+    variables: Option<PathBuf>,
 }
 
 impl ImportArguments {
@@ -50,6 +63,7 @@ impl ImportArguments {
             tags: self.tags.clone(),
             feeds: self.feed.clone(),
             fetches: self.fetch.clone(),
+            variables: self.variables.clone(),
             ..crate::Options::default().0
         }
     }
@@ -62,7 +76,7 @@ pub struct CallArguments {
     /// The signature to call [default: the only one, or serving_default]
     #[arg(long, value_name = "NAME")]
     signature: Option<String>,
-    /// Inputs by name (.npz, .json), a table (.csv, .jsonl), or the only input (.npy, an image, .wav)
+    /// Inputs by name (.npz, .json), a table (.csv, .jsonl, .parquet, .arrow, TFRecord, a folder or a pattern), or the only input (.npy, an image, .wav)
     #[arg(long, value_name = "FILE")]
     inputs: Option<PathBuf>,
     /// One input: JSON, or a .npy, image or .wav file; for a string input, bare text too
@@ -70,7 +84,7 @@ pub struct CallArguments {
     input: Vec<(String, String)>,
     /// What black and white are, where an image is an input of floats [default: 0..1]
     #[arg(long, value_name = "RANGE", allow_hyphen_values = true, value_parser = pixels())]
-    pixels: Option<Pixels>,
+    pub pixels: Option<Pixels>,
     /// How many threads to use [default: one a core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZero<usize>>,
@@ -86,12 +100,18 @@ pub struct CallArguments {
     /// Run the slow reference interpreter in place of generated code
     #[arg(long, conflicts_with = "no_fallback")]
     interpret: bool,
-    /// Fail rather than interpret arithmetic on bool, integers or float32
+    /// Fail rather than interpret arithmetic on numbers
     #[arg(long)]
     no_fallback: bool,
     /// Allow rewrites that can change results beyond rounding
     #[arg(long)]
     fast_math: bool,
+    /// Multiply by weights in fewer bits: bfloat16, int16, int8, int4, or a file from `tenrace tune`
+    #[arg(long, value_name = "TYPE|FILE")]
+    precision: Option<PathBuf>,
+    /// Let the model's own ops save, restore, read and write files inside this folder
+    #[arg(long, value_name = "FOLDER")]
+    allow_files: Option<PathBuf>,
 }
 
 fn pixels() -> impl TypedValueParser<Value = Pixels> {
@@ -184,12 +204,18 @@ fn holds_one_value(file: &[u8]) -> bool {
 impl CallArguments {
     pub fn load(self, interrupt: Interrupt) -> Result<Loaded> {
         let (mut given, mut table, mut unnamed) = (Vec::new(), None, None);
-        let mut sources = Sources::of_model(&self.model.model);
+        let mut sources = self.model.sources();
         if let Some(path) = &self.inputs {
             sources.add(path, INPUTS);
         }
+        if let Some(path) = &self.precision {
+            sources.add(path, "the file of precisions");
+        }
         match self.inputs {
-            Some(path) if Table::is_at(&path) => table = Some(path),
+            Some(path) if Table::is_at(&path) => {
+                Table::files(&path)?.iter().for_each(|file| sources.add(file, INPUTS));
+                table = Some(path);
+            }
             Some(path) => match arrays::contents(&path)? {
                 bytes if holds_one_value(&bytes) => unnamed = Some((path, bytes)),
                 bytes => {
@@ -209,6 +235,8 @@ impl CallArguments {
             interpret: self.interpret,
             no_fallback: self.no_fallback,
             fast_math: self.fast_math,
+            precision: self.precision,
+            allow_files: self.allow_files,
             ..self.model.options()
         };
         options.feed(given.iter().map(|(name, _)| name));

@@ -157,24 +157,9 @@ pub fn made_up(spec: &Spec, shape: Option<Vec<usize>>, seed: u64) -> Result<Tens
     Ok(tensor)
 }
 
-/// The steps of a call in the order that they run, each with its median time over `calls` calls.
-pub fn median_steps(session: &Session, index: usize, inputs: &[Tensor], calls: usize) -> Result<Vec<StepTime>> {
-    let call = |_| session.profile(index, inputs.to_vec(), &Interrupt::default());
-    let mut runs: Vec<Vec<StepTime>> = (0..calls).map(call).collect::<Result<_>>()?;
-    let mut steps = runs.pop().unwrap_or_default();
-    // State can send calls down different branches.
-    runs.retain(|run| run.iter().map(|step| &step.name).eq(steps.iter().map(|step| &step.name)));
-    for (place, step) in steps.iter_mut().enumerate() {
-        let mut times: Vec<f64> = runs.iter().map(|run| run[place].seconds).chain([step.seconds]).collect();
-        times.sort_unstable_by(f64::total_cmp);
-        step.seconds = times[times.len() / 2];
-    }
-    Ok(steps)
-}
-
-/// A table of [`median_steps`].
+/// A table of [`Session::median_profile`].
 fn profile(session: &Session, index: usize, inputs: &[Tensor], calls: usize) -> Result<Vec<String>> {
-    let steps = median_steps(session, index, inputs, calls)?;
+    let steps = session.median_profile(index, inputs, calls)?;
     let mut total = StepTime { name: "total".to_owned(), ..StepTime::default() };
     for step in &steps {
         total.seconds += step.seconds;

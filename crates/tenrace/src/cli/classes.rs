@@ -38,6 +38,7 @@ pub fn lines(
             "{path}: it has {count} labels, a line each, and the outputs have {counts:?} classes"
         );
     }
+    let kept_cells = kept.iter().map(Kept::typed).collect::<Result<Vec<_>>>()?;
     let mut lines = summary::lines(&others)?;
     for (name, tensor) in scores {
         let values = tensor.to_f64s()?;
@@ -45,10 +46,10 @@ pub fn lines(
         let count = rows.len();
         for (row, scores) in rows.take(MOST_ROWS).enumerate() {
             let mut title = if count == 1 { name.clone() } else { format!("{name}, row {row}") };
-            for column in kept {
+            for (column, cells) in kept.iter().zip(&kept_cells) {
                 // An example can have several rows of scores.
-                let example = row * column.cells.len() / count;
-                title += &format!(", {} {:?}", column.name, column.cells[example].text());
+                let example = row * cells.len() / count;
+                title += &format!(", {} {:?}", column.name, cells[example].text());
             }
             lines.push(title);
             let mut best = Vec::from_iter((0..scores.len()).filter(|&class| !scores[class].is_nan()));

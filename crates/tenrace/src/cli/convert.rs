@@ -10,7 +10,7 @@ use tenrace_runtime::Options;
 use tenrace_tensor::{DType, Result, ensure};
 
 use crate::cli::arguments::{INPUTS, ModelArguments};
-use crate::cli::diff::{difference_lines, read_trials};
+use crate::cli::diff::{budget, difference_lines, read_trials};
 use crate::cli::extension;
 use crate::cli::progress::Bar;
 use crate::cli::stablehlo::StableHlo;
@@ -69,10 +69,6 @@ pub struct Convert {
     fast_math: bool,
     #[command(flatten)]
     stablehlo: StableHlo,
-}
-
-fn budget(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|&error: &f64| error >= 0.0).ok_or("it is not a relative error, such as 0.01")
 }
 
 /// How many layers a report names.
@@ -153,7 +149,7 @@ impl Convert {
     }
 
     fn sources(&self) -> Sources {
-        let mut sources = Sources::of_model(&self.model.model);
+        let mut sources = self.model.sources();
         if let Some(file) = &self.calibrate {
             sources.add(file, "the data to calibrate on");
         }

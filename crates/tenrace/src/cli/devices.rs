@@ -16,7 +16,7 @@ pub struct Devices {
 
 impl Devices {
     pub fn execute(self) -> Result<Vec<String>> {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let cores = tenrace_platform::cores();
         let (mut lines, mut has_gpu) = (vec![format!("cpu  {}, {cores} cores", std::env::consts::ARCH)], false);
         for path in tenrace_device::pjrt::installed_plugins(None).into_iter().chain(self.plugins) {
             let is_gpu = tenrace_device::pjrt::is_cuda(&path) && !std::mem::replace(&mut has_gpu, true);

@@ -1,4 +1,4 @@
-//! `tenrace diff`, and what it shares with `tenrace convert`.
+//! `tenrace diff`, and what it shares with `tenrace convert` and `tenrace tune`.
 
 use std::path::{Path, PathBuf};
 
@@ -14,22 +14,28 @@ use crate::cli::progress::Bar;
 #[derive(Args)]
 #[command(after_help = "Examples:
   tenrace diff examples/iris iris.tflite
-  tenrace diff old.tflite new.tflite --inputs data.npz --max-error 0.01")]
+  tenrace diff old.tflite new.tflite --inputs data.npz --max-error 0.01
+  tenrace diff model requests.log")]
 pub struct Diff {
     #[command(flatten)]
     reference: ModelArguments,
-    /// The model to compare with the first
+    /// The model to compare with the first, or a log of TensorFlow Serving's requests and answers to replay
     other: PathBuf,
     /// A .npz or .json file of inputs, with any number of samples along the first axis [default: made-up ones]
     #[arg(long, value_name = "FILE")]
     inputs: Option<PathBuf>,
-    /// Fail if an output has a larger relative error
+    /// Fail if an output has a larger relative error [default: none; for a log, 0.0001]
     #[arg(long, value_name = "ERROR")]
     max_error: Option<f64>,
 }
 
 impl Diff {
     pub fn execute(self) -> Result<Vec<String>> {
+        #[cfg(feature = "serve")]
+        if tenrace_formats::records::Records::is_at(&self.other) {
+            ensure!(self.inputs.is_none(), "a log has its own inputs; leave out --inputs");
+            return super::replay::execute(&self.reference, &self.other, self.max_error);
+        }
         let load = |path: &Path, options: Options| Runner::new(options.import(path)?, path, &options);
         let places = [tenrace_formats::locate(&self.reference.model)?, tenrace_formats::locate(&self.other)?];
         let reference = load(&places[0].path, self.reference.options())?;
@@ -64,6 +70,10 @@ fn size(path: &Path, depth: usize) -> Result<u64> {
         (true, 0) => Ok(0),
         (true, _) => path.read_dir()?.map(|entry| size(&entry?.path(), depth - 1)).sum(),
     }
+}
+
+pub fn budget(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|&error: &f64| error >= 0.0).ok_or("it is not a relative error, such as 0.01")
 }
 
 /// The calls that a file of arrays holds.

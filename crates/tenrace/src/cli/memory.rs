@@ -14,25 +14,8 @@ pub fn size(text: &str) -> Result<u64, &'static str> {
     bytes.map(|bytes| bytes as u64).ok_or("it is not a size, such as 512M or 4G")
 }
 
-extern "C" fn on_abort(_: libc::c_int) {
-    const MESSAGE: &str = "error: the model needs more memory than the machine has, or than --max-memory allows\n";
-    if std::io::Error::last_os_error().raw_os_error() == Some(libc::ENOMEM) {
-        // SAFETY: both may be called in a signal handler, and the message is static.
-        unsafe {
-            libc::write(libc::STDERR_FILENO, MESSAGE.as_ptr().cast(), MESSAGE.len());
-            libc::_exit(1);
-        }
-    }
-}
-
 /// Has the system refuse this process more than `bytes` of writable memory.
 pub fn limit(bytes: Option<u64>) -> Result<()> {
-    // SAFETY: the handler does only what a handler may. If it returns, `abort` still ends the process.
-    unsafe { libc::signal(libc::SIGABRT, on_abort as extern "C" fn(libc::c_int) as libc::sighandler_t) };
-    let Some(bytes) = bytes.map(|bytes| bytes as libc::rlim_t) else { return Ok(()) };
-    // SAFETY: the struct outlives the call.
-    match unsafe { libc::setrlimit(libc::RLIMIT_DATA, &libc::rlimit { rlim_cur: bytes, rlim_max: bytes }) } {
-        0 => Ok(()),
-        _ => Err(Error::from(std::io::Error::last_os_error()).within("--max-memory")),
-    }
+    tenrace_platform::report_exhausted_memory();
+    bytes.map_or(Ok(()), tenrace_platform::limit_memory).map_err(|error| Error::from(error).within("--max-memory"))
 }

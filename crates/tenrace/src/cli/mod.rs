@@ -10,27 +10,30 @@ mod convert;
 mod devices;
 #[cfg(feature = "convert")]
 mod diff;
+mod fleet;
 mod inspect;
-#[allow(unsafe_code)]
 mod memory;
 #[cfg(feature = "tfopt")]
 mod opt;
 #[cfg(feature = "tfopt")]
 mod page;
 mod progress;
+#[cfg(all(feature = "convert", feature = "serve"))]
+mod replay;
 mod run;
 mod scoring;
-#[allow(unsafe_code)]
-mod signals;
 #[cfg(feature = "convert")]
 mod stablehlo;
 mod steps;
 mod summary;
+#[cfg(feature = "convert")]
+mod tune;
 
 use std::io::{self, Write};
 use std::path::Path;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use tenrace_formats::output::end_without_temporaries;
 use tenrace_tensor::{Error, Result};
 
 /// Runs TensorFlow models by compiling them to machine code.
@@ -60,7 +63,10 @@ enum Command {
     Inspect(inspect::Inspect),
     /// Measure how long a call takes
     Bench(bench::Bench),
-    /// Write a model as an object file or a static library, with a C header and a Rust module
+    /// Choose the fastest precision for each layer within an error budget
+    #[cfg(feature = "convert")]
+    Tune(tune::Tune),
+    /// Write a model as an object file or a static library, with a C header and a Rust module, or as WebAssembly
     Compile(compile::Compile),
     /// Write a model as a .tflite file, quantised if you like, or as StableHLO
     #[cfg(feature = "convert")]
@@ -68,7 +74,7 @@ enum Command {
     /// List the devices that --device can name
     #[cfg(feature = "devices")]
     Devices(devices::Devices),
-    /// Run two models on the same inputs and show how far their outputs are apart
+    /// Run two models on the same inputs and show how far their outputs are apart, or replay a log of requests
     #[cfg(feature = "convert")]
     Diff(diff::Diff),
     /// Run compiler passes over a model or MLIR text, as tf-opt does
@@ -122,12 +128,36 @@ pub fn main(words: Vec<std::ffi::OsString>) -> u8 {
         // The server handles signals itself: it finishes its requests first.
         #[cfg(feature = "serve")]
         Command::Serve { .. } => Ok(()),
-        _ => signals::clean_up_on_termination(),
+        _ => tenrace_platform::on_termination(|end| end_without_temporaries(end)).map_err(Into::into),
     };
-    let report = prepared.and_then(|()| memory::limit(max_memory)).and_then(|()| match command {
+    let report = prepared.and_then(|()| memory::limit(max_memory)).and_then(|()| execute(command, max_memory));
+    match report.and_then(print) {
+        Ok(()) => 0,
+        Err(error) => {
+            // With standard error closed, the exit status is all that can be said.
+            let _ = writeln!(io::stderr(), "error: {error}");
+            1
+        }
+    }
+}
+
+/// Runs a command inside another program, whose signals and memory it leaves alone. Gives what it would print.
+pub fn call(words: Vec<std::ffi::OsString>) -> Result<Vec<String>> {
+    let arguments = Arguments::try_parse_from(words).map_err(|error| {
+        let text = error.to_string();
+        Error::invalid(text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: "))
+    })?;
+    execute(arguments.command, None)
+}
+
+#[cfg_attr(not(feature = "serve"), allow(unused_variables))]
+fn execute(command: Command, max_memory: Option<u64>) -> Result<Vec<String>> {
+    match command {
         Command::Run(command) => command.execute(),
         Command::Inspect(command) => command.execute(),
         Command::Bench(command) => command.execute(),
+        #[cfg(feature = "convert")]
+        Command::Tune(command) => command.execute(),
         Command::Compile(command) => command.execute(),
         #[cfg(feature = "convert")]
         Command::Convert(command) => command.execute(),
@@ -145,14 +175,6 @@ pub fn main(words: Vec<std::ffi::OsString>) -> u8 {
         #[cfg(feature = "serve")]
         Command::Serve { flags } => {
             tenrace_serve::serve(&flags, max_memory, crate::Options::default().0).map(|()| Vec::new())
-        }
-    });
-    match report.and_then(print) {
-        Ok(()) => 0,
-        Err(error) => {
-            // With standard error closed, the exit status is all that can be said.
-            let _ = writeln!(io::stderr(), "error: {error}");
-            1
         }
     }
 }

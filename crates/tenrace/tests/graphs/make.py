@@ -159,6 +159,7 @@ def xla_ops(n):
         "wide_dot": xla.xla_dot_v2(
             *(tf.cast(20 * x, tf.int8) for x in (numbers(3, 4, 2), numbers(2, 5, 3))), dot, "", tf.int32
         ),
+        "top": flat(tf.raw_ops.ApproxTopK(input=floats(2, 9), k=3)),
         "conv": xla.xla_conv(*sliding),
         "conv_v2": xla.xla_conv_v2(*sliding, tf.float32),
         "sum": xla.xla_reduce(numbers(3, 4, 5), 0, [2, 0], add),
@@ -189,6 +190,14 @@ def xla_ops(n):
             scatter_dims_to_operand_dims=[2, 0],
             index_vector_dim=1,
         ),
+        "sorted": flat(
+            xla.xla_variadic_sort(
+                [numbers(2, 5), 3 * numbers(2, 5)[::-1]],
+                dimension=1,
+                comparator=scalar_function(lambda a, b, _c, _d: a > b, *[tf.int32] * 4),
+                is_stable=True,
+            )
+        ),
         "replaced": scatter(
             numbers(5, 2),
             [n, -1],
@@ -202,8 +211,8 @@ def xla_ops(n):
     }
 
 
-def record(build, inputs, compiled, may_fail=False):
-    """With `may_fail`, a call that TensorFlow refuses has no answer."""
+def record(build, inputs, compiled, may_fail=False, checked=True):
+    """With `may_fail`, a call that TensorFlow refuses has no answer. Unless it is `checked`, assertions are left out."""
     with tf.Graph().as_default() as graph, v1.Session() as session:
         n = v1.placeholder(tf.int32, [], name="n")
         outputs = {name: tf.identity(tensor, f"out/{name}") for name, tensor in build(n).items()}
@@ -215,7 +224,14 @@ def record(build, inputs, compiled, may_fail=False):
     keep = [tensor.op.name for tensor in outputs.values()] + [
         op.name for op in graph.get_operations() if op.name.endswith("_dead")
     ]
-    definition = v1.graph_util.extract_sub_graph(graph.as_graph_def(), keep)
+    definition = graph.as_graph_def()
+    if not checked:
+        checks = [f for f in definition.library.function if "assert" in f.signature.name.lower()]
+        for function in checks:
+            definition.library.function.remove(function)
+        for node in definition.node:
+            node.input[:] = [name for name in node.input if not (name.startswith("^") and "assert" in name.lower())]
+    definition = v1.graph_util.extract_sub_graph(definition, keep)
     unneeded = [f for f in definition.library.function if f.signature.name.startswith(f"__inference_{build.__name__}")]
     for function in unneeded:
         definition.library.function.remove(function)

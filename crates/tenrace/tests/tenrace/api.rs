@@ -126,3 +126,34 @@ fn an_endless_loop_ends_by_timeout_or_cancellation_and_the_model_goes_on() {
     });
     assert_eq!(scalar_call(&model, "spin", 8, &CallOptions::new().timeout(std::time::Duration::MAX)), Ok(8));
 }
+
+#[test]
+fn what_calls_have_changed_is_shown_and_saved() {
+    let add = |model: &Model, step: i32| {
+        let outputs = model.signature("add").unwrap().call([("input_0", Tensor::new(&[], &[step]).unwrap())]).unwrap();
+        outputs["output_0"].values::<i32>().unwrap()[0]
+    };
+    let (counter, folder) = (Model::load(model("counter")).unwrap(), tempfile::tempdir().unwrap());
+    assert_eq!(add(&counter, 5), 15);
+    assert_eq!(counter.variables().unwrap()["total"].values::<i32>().unwrap(), [15]);
+    counter.save_variables(folder.path().join("saved")).unwrap();
+    let options = Options::new().variables(folder.path().join("saved"));
+    assert_eq!(add(&Model::load_with(model("counter"), &options).unwrap(), 1), 16);
+}
+
+#[test]
+fn callbacks_run_the_ops_that_tenrace_lacks() {
+    let call = |last: fn(&Tensor) -> Result<Tensor, tenrace::OpError>| {
+        let options = Options::new().op("HomeMade", |inputs, _| Ok(inputs.to_vec()));
+        let options = options.op("Imported", move |inputs, _| Ok(vec![last(&inputs[0])?]));
+        let signature = Model::load_with(model("unsupported"), &options)?.default_signature()?;
+        signature.call([("input_0", Tensor::new(&[2], &[0.0f32, 0.5])?)])
+    };
+    assert_close(call(|x| Ok(x.clone())).unwrap()["output_0"].values().unwrap(), &[0.0, 0.5f32.tanh()]);
+    for (failed, cause) in
+        [(call(|_| Err("no luck".into())), "no luck"), (call(|_| Ok(Tensor::new(&[2], &[1, 2])?)), "int32")]
+    {
+        let message = failed.unwrap_err().to_string();
+        assert!(message.contains("layer/two") && message.contains(cause), "{message}");
+    }
+}

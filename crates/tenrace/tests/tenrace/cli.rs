@@ -21,7 +21,7 @@ fn expect(status: i32, command: &mut Command) -> String {
     String::from_utf8(if status == 0 { stdout } else { stderr }).unwrap()
 }
 
-fn assert_says(status: i32, arguments: &[&str], parts: &[&str]) {
+pub fn assert_says(status: i32, arguments: &[&str], parts: &[&str]) {
     let text = expect(status, &mut tenrace(arguments));
     parts.iter().for_each(|part| assert!(text.contains(part), "no {part:?} in:\n{text}"));
 }

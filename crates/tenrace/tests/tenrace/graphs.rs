@@ -73,6 +73,36 @@ fn rare_ops_give_tensorflows_answers() {
 }
 
 #[test]
+fn gradients_give_tensorflows_answers() {
+    assert_recorded_answers("gradient_ops", is_close);
+}
+
+#[test]
+fn optimisers_give_tensorflows_answers() {
+    assert_recorded_answers("optimizer_ops", is_close);
+}
+
+#[test]
+fn linear_algebra_gives_tensorflows_answers() {
+    assert_recorded_answers("linalg_ops", is_close);
+}
+
+#[test]
+fn the_other_ops_of_serving_graphs_give_tensorflows_answers() {
+    assert_recorded_answers("serving_ops", is_close);
+}
+
+#[test]
+fn text_ops_give_tf_text_s_answers() {
+    assert_recorded_answers("text_ops", |got, expected| got == expected);
+}
+
+#[test]
+fn modules_from_jax_give_tensorflows_answers() {
+    assert_recorded_answers("jax_ops", is_close);
+}
+
+#[test]
 fn numeric_ops_give_tensorflows_answers() {
     assert_recorded_answers("numeric_ops", is_close);
 }

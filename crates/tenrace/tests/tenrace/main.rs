@@ -5,14 +5,20 @@ mod api;
 mod cli;
 #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
 mod compile;
+mod forests;
 mod graphs;
+mod keras;
 mod numerics;
 mod op_coverage;
 #[cfg(feature = "cli")]
 mod opt;
+mod precision;
 #[cfg(feature = "cli")]
 mod replaced_files;
+mod tensors;
 mod tflite;
+#[cfg(feature = "cli")]
+mod tune;
 
 const IRIS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/iris");
 
@@ -32,6 +38,11 @@ fn assert_close(got: &[f32], expected: &[f32]) {
 /// The path of a model in `tests/models`.
 fn model(name: &str) -> String {
     format!("{}/tests/models/{name}.mlir", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// A function of the float32 `%x` of the shape `from`, whose `body` defines the float32 `%y`.
+fn function(from: &str, body: &str) -> String {
+    format!("!x = tensor<{from}xf32>\n!y = tensor<*xf32>\nfunc.func @main(%x: !x) -> !y {{\n{body}\nreturn %y : !y\n}}")
 }
 
 /// The `tenrace` command, under the emulator that `tools/cross` names if it was built for another machine.

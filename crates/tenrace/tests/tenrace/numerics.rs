@@ -2,6 +2,8 @@
 
 use tenrace::{Model, Options, Tensor};
 
+use crate::function;
+
 /// The first results of `@main` in `text` on `x`, from generated code and from the interpreter.
 fn answers(text: &str, x: &Tensor) -> [Tensor; 2] {
     let folder = tempfile::tempdir().unwrap();
@@ -11,11 +13,6 @@ fn answers(text: &str, x: &Tensor) -> [Tensor; 2] {
         let signature = Model::load_with(&path, &options).unwrap().default_signature().unwrap();
         signature.call([("input_0", x.clone())]).unwrap()["output_0"].clone()
     })
-}
-
-/// A function of the float32 `%x` of the shape `from`, whose `body` defines the float32 `%y`.
-fn function(from: &str, body: &str) -> String {
-    format!("!x = tensor<{from}xf32>\n!y = tensor<*xf32>\nfunc.func @main(%x: !x) -> !y {{\n{body}\nreturn %y : !y\n}}")
 }
 
 #[test]

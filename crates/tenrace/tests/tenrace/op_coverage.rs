@@ -10,7 +10,7 @@ const FOLDERS: [&str; 4] = ["middle/host/tests", "middle/lower/tests", "runtime/
 const FILES: [&str; 3] = ["runtime/src/tests.rs", "runtime/src/batching/tests.rs", "runtime/src/control/tests.rs"];
 
 fn is_name_character(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '_'
+    c.is_ascii_alphanumeric() || matches!(c, '_' | '>')
 }
 
 /// The names in the page's lists, but for those of ops that cannot run.

@@ -5,35 +5,10 @@ use std::path::{Path, PathBuf};
 
 use tenrace::{DType, Model, Options, Tensor};
 
+use crate::tensors::{numbers, public};
+
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../front/formats/tests/tflite/fixtures").join(name)
-}
-
-macro_rules! for_each_type {
-    ($each:ident) => {
-        for_each_type!($each: f32 f64 i8 u8 i16 u16 i32 u32 i64 bool)
-    };
-    ($each:ident: $($type:ty)*) => {
-        None$(.or($each!($type)))*.unwrap()
-    };
-}
-
-fn public(x: &tenrace_tensor::Tensor) -> Tensor {
-    macro_rules! copy {
-        ($type:ty) => {
-            x.values::<$type>().ok().map(|values| Tensor::new(x.shape(), values).unwrap())
-        };
-    }
-    for_each_type!(copy)
-}
-
-fn numbers(x: &Tensor) -> Vec<f64> {
-    macro_rules! widen {
-        ($type:ty) => {
-            x.values::<$type>().ok().map(|values| tenrace_tensor::Tensor::vector(values).to_f64s().unwrap())
-        };
-    }
-    for_each_type!(widen)
 }
 
 /// Makes the recorded calls of the model `name` on the file at `path`. `allowed` is the error that an output may have.
@@ -126,6 +101,27 @@ fn a_slice_s_offset_counts_from_its_first_element() {
 #[test]
 fn products_into_int32_are_of_the_stored_integers() {
     check("wide_products", |_| 0.0, 0.0);
+}
+
+#[test]
+fn weights_of_four_and_eight_bits_give_xnnpack_s_answers_by_row_and_in_blocks() {
+    for options in [Options::new().no_fallback(true), Options::new().interpret(true)] {
+        assert_answers("narrow_weights", &fixture("narrow_weights.tflite"), &options, |_| 0.0);
+    }
+}
+
+#[test]
+fn litert_s_own_custom_ops_and_rare_builtins_run() {
+    for name in ["custom_ops", "rare_builtins"] {
+        for options in [Options::new(), Options::new().interpret(true)] {
+            assert_answers(name, &fixture(&format!("{name}.tflite")), &options, |_| 0.0);
+        }
+    }
+}
+
+#[test]
+fn generated_code_is_exact_on_uint8() {
+    check("unsigned_layers", |_| 0.0, 0.0);
 }
 
 #[test]

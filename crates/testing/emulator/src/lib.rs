@@ -3,6 +3,8 @@
 //! It knows only the instructions that `tenrace-codegen` emits, as a third party's decoder reads them, and panics at
 //! any other. The code generator's tests run the same AVX2 code here and on the processor, which checks the emulator.
 
+mod doubles;
+mod halves;
 mod memory;
 mod scalar;
 mod vector;
@@ -60,7 +62,7 @@ pub unsafe fn run(code: &[u8], args: &[u64]) -> u64 {
             _ if instruction.op0_kind() == OpKind::NearBranch64 => {
                 ip = if cpu.holds(instruction.condition_code()) { instruction.near_branch64() } else { ip };
             }
-            _ if cpu.scalar(instruction) => {}
+            _ if cpu.scalar(instruction) || cpu.on_doubles(instruction) || cpu.on_halves(instruction) => {}
             _ => cpu.vector(instruction),
         }
     }

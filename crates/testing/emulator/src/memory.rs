@@ -28,6 +28,9 @@ impl Memory {
 
     /// Calls a C function.
     pub fn call(&self, address: u64, [a, b, c, d, e, f]: [u64; 6]) -> u64 {
+        #[cfg(target_arch = "x86_64")]
+        type Callee = extern "sysv64" fn(u64, u64, u64, u64, u64, u64) -> u64;
+        #[cfg(not(target_arch = "x86_64"))]
         type Callee = extern "C" fn(u64, u64, u64, u64, u64, u64) -> u64;
         // SAFETY: whoever made `self` vouches for the callee, which ignores the registers that it takes nothing from.
         let callee = unsafe { std::mem::transmute::<*const (), Callee>(address as *const ()) };

@@ -94,6 +94,8 @@ impl Cpu {
             Xor | Kxorw => a() ^ b(),
             Kxnorw => !(a() ^ b()),
             Knotw => !b(),
+            Kunpckbw => (a() & 0xff) << 8 | (b() & 0xff),
+            Kshiftrw => a() >> b(),
             Shl | Shlx => a() << (b() & 63),
             Shr | Shrx => a() >> (b() & 63),
             Sar | Sarx => (a() as i64 >> (b() & 63)) as u64,

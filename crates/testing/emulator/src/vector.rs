@@ -4,11 +4,11 @@ use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 
 use crate::{Cpu, Vector};
 
-fn byte(vector: &Vector, index: usize) -> u8 {
+pub(crate) fn byte(vector: &Vector, index: usize) -> u8 {
     vector[index / 4].to_le_bytes()[index % 4]
 }
 
-fn lanes(lane: impl FnMut(usize) -> u32) -> Vector {
+pub(crate) fn lanes(lane: impl FnMut(usize) -> u32) -> Vector {
     std::array::from_fn(lane)
 }
 
@@ -19,6 +19,7 @@ fn lanewise(i: &Instruction, old: u32, a: u32, b: u32) -> u32 {
     let (sa, sb, imm) = (a as i32, b as i32, u32::from(i.immediate8()));
     let truth = |holds: bool| u32::from(holds).wrapping_neg();
     let narrow = |x: f32| if (-2147483648.0..2147483648.0).contains(&x) { x as i32 as u32 } else { 1 << 31 };
+    let by_halves = |half: &dyn Fn(u32) -> u16| u32::from(half(0)) | u32::from(half(16)) << 16;
     match (i.mnemonic(), imm) {
         (Vmovups, _) => b,
         (Vaddps, _) => (x + y).to_bits(),
@@ -52,6 +53,16 @@ fn lanewise(i: &Instruction, old: u32, a: u32, b: u32) -> u32 {
             let products = [0, 8, 16, 24].map(|bit| (i32::from((a >> bit) as u8) * i32::from((b >> bit) as i8)) as u32);
             products.into_iter().fold(old, u32::wrapping_add)
         }
+        (Vpmaddubsw, _) => by_halves(&|bit| {
+            let products = [bit, bit + 8].map(|bit| i16::from((a >> bit) as u8) * i16::from((b >> bit) as i8));
+            products[0].saturating_add(products[1]) as u16
+        }),
+        (Vpaddw, _) => by_halves(&|bit| ((a >> bit) as u16).wrapping_add((b >> bit) as u16)),
+        (Vdpbf16ps, _) => {
+            let flush = |x: f32| if x.is_subnormal() { 0f32.copysign(x) } else { x };
+            let half = |word: u32, bit: u32| flush(f32::from_bits(word >> bit << 16));
+            [16, 0].into_iter().fold(flush(w), |sum, bit| flush(half(a, bit).mul_add(half(b, bit), sum))).to_bits()
+        }
         (Vpminsd, _) => sa.min(sb) as u32,
         (Vpmaxsd, _) => sa.max(sb) as u32,
         (Vpminud, _) => a.min(b),
@@ -80,7 +91,7 @@ fn lanewise(i: &Instruction, old: u32, a: u32, b: u32) -> u32 {
 
 impl Cpu {
     /// The lanes that the instruction's mask lets through.
-    fn enabled(&self, i: &Instruction) -> u16 {
+    pub(crate) fn enabled(&self, i: &Instruction) -> u16 {
         if i.op_mask() == Register::None { !0 } else { self.masks[i.op_mask().number()] }
     }
 
@@ -92,7 +103,7 @@ impl Cpu {
     }
 
     /// An operand as lanes, with zeros after its end. Memory is read only for the lanes in `enabled`.
-    fn lanes(&self, i: &Instruction, operand: u32, enabled: u16) -> Vector {
+    pub(crate) fn lanes(&self, i: &Instruction, operand: u32, enabled: u16) -> Vector {
         let register = i.op_register(operand);
         match i.op_kind(operand) {
             OpKind::Register if register.is_vector_register() => {
@@ -110,7 +121,7 @@ impl Cpu {
     }
 
     /// Writes the first operand, in the lanes of `enabled`.
-    fn write_lanes(&mut self, i: &Instruction, result: Vector, enabled: u16) {
+    pub(crate) fn write_lanes(&mut self, i: &Instruction, result: Vector, enabled: u16) {
         let (register, on) = (i.op0_register(), |n: usize| enabled >> n & 1 == 1);
         if i.op0_kind() == OpKind::Memory {
             for n in (0..i.memory_size().size() / 4).filter(|&n| on(n)) {
@@ -152,7 +163,11 @@ impl Cpu {
             Vbroadcastss | Vpbroadcastd => [operand(1)[0]; 16],
             Vmaskmovps => self.lanes(i, 2, self.signs(i.op1_register())),
             Vextractps => [operand(1)[imm]; 16],
-            Vextractf128 => lanes(|n| operand(1)[4 * imm + n % 4]),
+            Vextractf128 | Vextractf32x8 => lanes(|n| operand(1)[width * imm + n % width]),
+            Vinsertf128 | Vinsertf32x8 if imm == 1 => {
+                lanes(|n| if n < width / 2 { operand(1)[n] } else { operand(2)[n - width / 2] })
+            }
+            Vshufps => lanes(|n| operand(1 + n as u32 % 4 / 2)[n & !3 | imm >> (n % 4 * 2) & 3]),
             Vpermilps => lanes(|n| operand(1)[n & !3 | imm >> (n % 4 * 2) & 3]),
             Vpermps => operand(1).map(|index| operand(2)[index as usize % width]),
             Vpshufb => {

@@ -4,6 +4,7 @@
 //! at random, and `tools/fuzz` lets coverage guide the changes.
 
 pub mod damage;
+mod embedded;
 mod inputs;
 mod models;
 mod seeds;
@@ -27,7 +28,12 @@ pub const TARGETS: &[Target] = &[
     Target { name: "graph", seeds: seeds::graph, run: models::graph },
     Target { name: "checkpoint", seeds: seeds::checkpoint, run: models::checkpoint },
     Target { name: "tflite", seeds: seeds::tflite, run: models::tflite },
+    Target { name: "keras", seeds: seeds::keras, run: models::keras },
+    Target { name: "stablehlo", seeds: seeds::stablehlo, run: models::stablehlo },
+    Target { name: "tokenizer", seeds: seeds::tokenizer, run: embedded::tokenizer },
+    Target { name: "forest", seeds: seeds::forest, run: embedded::forest },
     Target { name: "tensors", seeds: seeds::tensors, run: inputs::tensors },
+    Target { name: "tables", seeds: seeds::tables, run: inputs::tables },
     Target { name: "request", seeds: seeds::request, run: inputs::request },
 ];
 

@@ -138,6 +138,22 @@ pub fn checkpoint(bytes: &[u8], folder: &Path) -> Result<()> {
     in_place_of(&files, bytes, folder)
 }
 
+/// The bytes as a whole model, and as the architecture for the weights of each version.
+pub fn keras(bytes: &[u8], folder: &Path) -> Result<()> {
+    let names: &[&str] = if bytes.starts_with(b"{") { &["two.json", "three.json"] } else { &["other.h5"] };
+    any(names.iter().map(|name| {
+        let (path, choice) = (folder.join("keras").join(name), choice(bytes));
+        fs::write(&path, bytes)?;
+        options(choice).import(&path).map(|graph| exercise(graph, &path, folder, choice))
+    }))
+}
+
+pub fn stablehlo(bytes: &[u8], folder: &Path) -> Result<()> {
+    let (path, choice) = (folder.join("in.mlirbc"), choice(bytes));
+    fs::write(&path, bytes)?;
+    options(choice).import(&path).map(|graph| exercise(graph, &path, folder, choice))
+}
+
 pub fn tflite(bytes: &[u8], folder: &Path) -> Result<()> {
     _ = tenrace_formats::tflite::dump(bytes);
     let graph = tenrace_formats::tflite::read(Buffer::copy_of(bytes))?;

@@ -4,6 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 pub const FORMATS: &str = "front/formats/tests/fixtures";
+const GRAPHS: &str = "tenrace/tests/graphs";
+pub const FOREST_SEPARATOR: &[u8] = b"<next file>";
 
 /// A path from the folder of all crates.
 pub fn path(relative: &str) -> PathBuf {
@@ -43,7 +45,7 @@ pub fn rules() -> Vec<Vec<u8>> {
 }
 
 pub fn graph() -> Vec<Vec<u8>> {
-    read(&[FORMATS, "tenrace/tests/graphs", "testing/fuzz/seeds"], &[".pb", ".pbtxt", ".meta", ".tar", ".zip"])
+    read(&[FORMATS, GRAPHS, "testing/fuzz/seeds"], &[".pb", ".pbtxt", ".meta", ".tar", ".zip"])
 }
 
 pub fn checkpoint() -> Vec<Vec<u8>> {
@@ -54,12 +56,45 @@ pub fn tflite() -> Vec<Vec<u8>> {
     read(&["front/formats/tests/tflite"], &[".tflite"])
 }
 
+/// HDF5 files, and the architectures that those hold as text.
+pub fn keras() -> Vec<Vec<u8>> {
+    let files = read(&[FORMATS], &[".h5"]);
+    let architecture = |file: &Vec<u8>| {
+        let start = file.windows(b"{\"class_name\"".len()).position(|text| text == b"{\"class_name\"")?;
+        let mut values = serde_json::Deserializer::from_slice(&file[start..]).into_iter::<serde_json::Value>();
+        Some(values.next()?.ok()?.to_string().replace(',', ", ").replace(':', ": ").into_bytes())
+    };
+    [Vec::from_iter(files.iter().filter_map(architecture)), files].concat()
+}
+
+pub fn stablehlo() -> Vec<Vec<u8>> {
+    read(&[GRAPHS], &[".mlirbc"])
+}
+
+pub fn tokenizer() -> Vec<Vec<u8>> {
+    read(&[GRAPHS], &[".model"])
+}
+
+/// Each forest as one file: its own files, with [`FOREST_SEPARATOR`] between them.
+pub fn forest() -> Vec<Vec<u8>> {
+    let folders = files(&path(GRAPHS)).into_iter().filter(|file| file.ends_with("data_spec.pb"));
+    let joined = |folder: PathBuf| {
+        let parts = ["/header.pb", "data_spec.pb", "_header.pb", "-of-00001"];
+        parts.map(|ending| read(&[&folder.to_string_lossy()], &[ending]).concat()).join(FOREST_SEPARATOR)
+    };
+    folders.map(|file| joined(file.with_file_name(""))).collect()
+}
+
 pub fn tensors() -> Vec<Vec<u8>> {
     let files = read(
         &["front/data/tests", "middle/host/tests/codecs", "testing/fuzz/seeds/tensors"],
         &[".npz", ".npy", ".jpg", ".png", ".gif", ".bmp", ".wav"],
     );
     [files, pieces(&read(&["testing/fuzz/seeds"], &["tensors.txt"]), "\n\n")].concat()
+}
+
+pub fn tables() -> Vec<Vec<u8>> {
+    read(&["testing/fuzz/seeds/tables"], &[".parquet", ".arrow", ".tfrecord", ".pb"])
 }
 
 pub fn request() -> Vec<Vec<u8>> {

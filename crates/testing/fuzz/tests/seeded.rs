@@ -30,4 +30,5 @@ macro_rules! targets {
     )*};
 }
 
-targets!(text 2000 rules 1000 graph 400 checkpoint 400 tflite 300 tensors 2000 request 5000);
+targets!(text 2000 rules 1000 graph 400 checkpoint 400 tflite 300 keras 600 stablehlo 1000);
+targets!(tokenizer 1000 forest 2000 tensors 2000 tables 1000 request 5000);

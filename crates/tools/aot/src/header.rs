@@ -47,7 +47,7 @@ pub(crate) fn text(interface: &Interface) -> String {
     let table = interface.table(
         |it| format!("{}{}", if it.is_output { "" } else { "(void *)(uintptr_t)" }, it.identifier),
         |offset| format!("(char *)state + {offset}"),
-        "symbols",
+        "symbols".to_owned(),
         |offset| format!("base + {offset}"),
     );
     let case = |(code, message): (usize, &String)| format!("    case {code}: return {};\n", quoted(message));

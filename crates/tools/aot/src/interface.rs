@@ -24,6 +24,9 @@ const BAD_SIZES: &str = "a size is outside the range that the model was compiled
 pub(crate) struct Parameter {
     /// Safe in C, C++ and Rust, and in lower case.
     pub identifier: String,
+    /// The model's own name for it.
+    pub name: String,
+    pub dtype: DType,
     /// The model's own name, type and shape, which may hold any character.
     pub description: String,
     /// The greatest that it can have.
@@ -138,17 +141,17 @@ impl Interface {
 
     /// The end of the code's table of addresses. A wrapper says how it spells a parameter, a place in the state, and
     /// one in the next state. `sizes` is how it spells the array of those.
-    pub fn table(
+    pub fn table<T>(
         &self,
-        parameter: impl Fn(&Parameter) -> String,
-        old: impl Fn(usize) -> String,
-        sizes: &str,
-        new: impl Fn(usize) -> String,
-    ) -> Vec<String> {
+        parameter: impl Fn(&Parameter) -> T,
+        old: impl Fn(usize) -> T,
+        sizes: T,
+        new: impl Fn(usize) -> T,
+    ) -> Vec<T> {
         let side = |is_output| self.parameters.iter().filter(move |it| it.is_output == is_output).map(&parameter);
         let variables = || self.variables.iter().copied();
         let next = variables().map(|offset| new(self.next_state + offset));
-        let sizes = self.sizes.first().map(|_| sizes.to_owned());
+        let sizes = self.sizes.first().map(|_| sizes);
         side(false).chain(variables().map(old)).chain(sizes).chain(side(true)).chain(next).collect()
     }
 }
@@ -178,7 +181,8 @@ fn parameter(port: &Port, is_output: bool, taken: &mut BTreeSet<String>) -> Para
     };
     let count = port.shape.iter().product::<usize>() * if port.dtype.is_complex() { 2 } else { 1 };
     let (description, shape) = (port.to_string(), port.shape.clone());
-    Parameter { identifier, description, shape, open_shape: None, c_type, rust_type, count, is_output }
+    let (name, dtype) = (port.name.clone(), port.dtype);
+    Parameter { identifier, name, dtype, description, shape, open_shape: None, c_type, rust_type, count, is_output }
 }
 
 /// The runs of ASCII letters and digits in `text`, joined by underscores.

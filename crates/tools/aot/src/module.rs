@@ -55,7 +55,7 @@ pub(crate) fn text(interface: &Interface) -> String {
     let table = interface.table(
         |it| format!("{}.as_{}ptr() as *const u8", it.identifier, if it.is_output { "mut_" } else { "" }),
         |offset| format!("state.0.as_ptr().cast::<u8>().add({offset})"),
-        "symbols.as_ptr().cast()",
+        "symbols.as_ptr().cast()".to_owned(),
         |offset| format!("base.add({offset})"),
     );
     let arm = |(code, message): (usize, &String)| format!("                {code} => {message:?},\n");

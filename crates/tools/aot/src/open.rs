@@ -5,17 +5,16 @@
 
 use tenrace_prims::Program;
 use tenrace_prims::open::{Extent, LEAST_CAPACITY, Layout, Open, generalise};
-use tenrace_runtime::Module;
 use tenrace_tensor::{Result, ensure};
 
 use crate::shapes::{Shapes, Symbol};
-use crate::whole::Whole;
+use crate::whole::{Entry, Whole};
 
 /// The open program of the signature at `index`, which holds for all of `shapes`.
-pub(crate) fn lower(module: &Module, index: usize, shapes: &Shapes) -> Result<Program> {
+pub(crate) fn lower(entry: Entry, shapes: &Shapes) -> Result<Program> {
     let symbols = shapes.symbols();
     let capacities = Vec::from_iter(symbols.iter().map(|symbol| symbol.range.count().max(LEAST_CAPACITY)));
-    let program = generalise(&capacities, &mut |values| Whole::probe(module, index, &shapes.at(values)));
+    let program = generalise(&capacities, &mut |values| Whole::probe(entry, &shapes.at(values)));
     let advice = "give one size, or a range in steps that its strides divide, as in 64..512/32";
     let program = program.map_err(|error| error.within(format_args!("it cannot take a range of sizes ({advice})")))?;
     let floors = program.open().map_or(&[][..], |open| &open.domain.floors);

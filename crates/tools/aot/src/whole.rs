@@ -3,7 +3,7 @@
 use std::fmt;
 
 use tenrace_ir::{Effect, Graph, Kind, Region, Value};
-use tenrace_lower::{Contents, Lowering};
+use tenrace_lower::{Contents, Lowering, Narrowing};
 use tenrace_prims::Program;
 use tenrace_prims::open::Probe;
 use tenrace_runtime::{Initial, Module, Signature, Spec};
@@ -46,25 +46,32 @@ struct Attempt {
     margins: Vec<i64>,
 }
 
+/// The signature to lower.
+#[derive(Clone, Copy)]
+pub struct Entry<'a> {
+    pub module: &'a Module,
+    pub index: usize,
+    /// Without this, every product is in floats, or as the model has it.
+    pub narrowing: Option<&'a Narrowing>,
+}
+
 impl Whole {
-    /// Lowers the signature at `index`, for inputs of the given `shapes` or else of the declared ones. With an
+    /// Lowers a signature, for inputs of the given `shapes` or else of the declared ones. With an
     /// example for each input, those give the shapes, and an input whose value decides a shape is fixed to its example.
-    pub fn lower(module: &Module, index: usize, shapes: &[(String, Vec<usize>)], examples: &[Tensor]) -> Result<Whole> {
-        let attempt = |to_fix: &[usize]| Whole::attempt(module, index, shapes, examples, to_fix, false);
+    pub fn lower(entry: Entry, shapes: &[(String, Vec<usize>)], examples: &[Tensor]) -> Result<Whole> {
+        let attempt = |to_fix: &[usize]| Whole::attempt(entry, shapes, examples, to_fix, false);
         let first = attempt(&[])?;
         Ok(if first.keyed.is_empty() { first.whole } else { attempt(&first.keyed)?.whole })
     }
 
     /// The same ops as a probe of an open program.
-    pub(crate) fn probe(module: &Module, index: usize, shapes: &[(String, Vec<usize>)]) -> Result<Probe> {
-        let Attempt { whole, size_arguments, decisive, margins, .. } =
-            Whole::attempt(module, index, shapes, &[], &[], true)?;
+    pub(crate) fn probe(entry: Entry, shapes: &[(String, Vec<usize>)]) -> Result<Probe> {
+        let Attempt { whole, size_arguments, decisive, margins, .. } = Whole::attempt(entry, shapes, &[], &[], true)?;
         Ok(Probe { program: whole.program, size_arguments, decisive, margins })
     }
 
     fn attempt(
-        module: &Module,
-        index: usize,
+        Entry { module, index, narrowing }: Entry,
         shapes: &[(String, Vec<usize>)],
         examples: &[Tensor],
         to_fix: &[usize],
@@ -80,7 +87,7 @@ impl Whole {
         let body = graph.body(signature.function);
         drop_what_assertions_show(&mut graph, body);
         let graph = &graph;
-        let (mut lowering, mut refusals) = (Lowering::with_variables(graph), Refusals::default());
+        let (mut lowering, mut refusals) = (Lowering::with_variables(graph).narrowing(narrowing), Refusals::default());
         if is_probe {
             lowering = lowering.probing();
         }

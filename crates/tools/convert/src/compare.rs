@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tenrace_data::arrays::Array;
 use tenrace_ir::{Attr, Attrs, Graph, Quantization, Value, keys};
 use tenrace_runtime::{Interrupt, Module, Options, Session, Signature};
-use tenrace_tensor::{DType, Error, Result, Tensor, bail};
+use tenrace_tensor::{DType, Result, Tensor, bail};
 
 use crate::quantize::{dequantized, quantized};
 use crate::{Progress, Trial};
@@ -17,6 +17,31 @@ pub struct Runner {
     session: Session,
     /// By signature, whether it is an input, and name.
     levels: BTreeMap<(String, bool, String), Quantization>,
+}
+
+/// What one call gives, by name.
+pub(crate) type Outputs = BTreeMap<String, Tensor>;
+
+/// The differences of all outputs, by signature and name.
+#[derive(Default)]
+pub(crate) struct Differences(BTreeMap<(String, String), Difference>);
+
+impl Differences {
+    pub fn add(&mut self, trial: &Trial, expected: &Outputs, given: &Outputs) -> Result<()> {
+        for (name, reference) in expected {
+            let only = given.values().next().filter(|_| given.len() == 1 && expected.len() == 1);
+            let Some(tensor) = given.get(name).or(only) else { bail!("only one model has the output '{name}'") };
+            let blank =
+                || Difference { signature: trial.signature.clone(), output: name.clone(), ..Difference::default() };
+            let difference = self.0.entry((trial.signature.clone(), name.clone())).or_insert_with(blank);
+            difference.add(reference, tensor).map_err(|error| error.within(format_args!("output '{name}'")))?;
+        }
+        Ok(())
+    }
+
+    pub fn into_list(self) -> Vec<Difference> {
+        self.0.into_values().collect()
+    }
 }
 
 /// How one output of a model differs from that of a reference, over any number of calls.
@@ -43,6 +68,11 @@ impl Difference {
             _ if self.is_discrete => self.unequal as f64 / self.count as f64,
             _ => (self.squared_error / self.squared_size).sqrt(),
         }
+    }
+
+    /// The largest relative error among the outputs.
+    pub fn worst(differences: &[Difference]) -> f64 {
+        differences.iter().map(Difference::relative).fold(0.0, f64::max)
     }
 
     pub(crate) fn add(&mut self, reference: &Tensor, other: &Tensor) -> Result<()> {
@@ -144,8 +174,12 @@ impl Runner {
         self.real_signatures().iter().map(|signature| Trial::made_up_to_fit(signature, works)).collect()
     }
 
-    /// The outputs by name. A model's only signature answers to any name.
-    pub fn call(&self, trial: &Trial) -> Result<BTreeMap<String, Tensor>> {
+    pub(crate) fn session(&self) -> &Session {
+        &self.session
+    }
+
+    /// The index of the signature to call, and its inputs. A model's only signature answers to any name.
+    pub(crate) fn arrange(&self, trial: &Trial) -> Result<(usize, Vec<Tensor>)> {
         let index = self.session.module().find(Some(&*trial.signature).filter(|_| self.signatures().len() > 1))?;
         let signature = &self.signatures()[index];
         let named =
@@ -156,6 +190,13 @@ impl Runner {
             }
             _ => array.into_tensor(dtype),
         })?;
+        Ok((index, inputs))
+    }
+
+    /// The outputs by name.
+    pub fn call(&self, trial: &Trial) -> Result<BTreeMap<String, Tensor>> {
+        let (index, inputs) = self.arrange(trial)?;
+        let signature = &self.signatures()[index];
         let outputs = self.session.call(index, inputs, &Interrupt::default())?;
         let real = |(spec, tensor): (&tenrace_runtime::Spec, Tensor)| {
             let levels = self.levels(signature, false, &spec.name);
@@ -167,23 +208,12 @@ impl Runner {
     /// Calls this model and `other`, each from its first state, and compares every output of this one.
     pub fn compare(&self, other: &Runner, trials: &[Trial], progress: Progress) -> Result<Vec<Difference>> {
         self.session.reset().and(other.session.reset())?;
-        let mut differences = BTreeMap::<(String, String), Difference>::new();
+        let mut differences = Differences::default();
         for (done, trial) in trials.iter().enumerate() {
             progress("comparing", done, trials.len());
-            let (expected, given) = (self.call(trial)?, other.call(trial)?);
-            for (name, reference) in &expected {
-                let only = given.values().next().filter(|_| given.len() == 1 && expected.len() == 1);
-                let tensor = given
-                    .get(name)
-                    .or(only)
-                    .ok_or_else(|| Error::invalid(format!("only one model has the output '{name}'")))?;
-                let blank =
-                    || Difference { signature: trial.signature.clone(), output: name.clone(), ..Difference::default() };
-                let difference = differences.entry((trial.signature.clone(), name.clone())).or_insert_with(blank);
-                difference.add(reference, tensor).map_err(|error| error.within(format_args!("output '{name}'")))?;
-            }
+            differences.add(trial, &self.call(trial)?, &other.call(trial)?)?;
         }
         progress("comparing", trials.len(), trials.len());
-        Ok(differences.into_values().collect())
+        Ok(differences.into_list())
     }
 }

@@ -3,12 +3,12 @@
 use tenrace_passes::Pass;
 use tenrace_passes::pipeline::{CANONICALIZE, CSE, INFER_SHAPES};
 
-use crate::{control, dilated, export, legalize, lists, optimize, prepare, projections, sort, state, widen};
+use crate::{control, export, legalize, lists, optimize, prepare, projections, sort, state, widen};
 
 pub const LEGALIZE_STATE: Pass = Pass { name: "tfl-legalize-state", run: state::run };
 pub const LOWER_LISTS: Pass = Pass { name: "tfl-lower-static-tensor-list", run: lists::run };
 pub const EXPAND_CASES: Pass = Pass { name: "tfl-expand-cases", run: control::expand_cases };
-pub const FIND_DILATIONS: Pass = Pass { name: "tfl-identify-dilated-conv", run: dilated::run };
+pub const FIND_DILATIONS: Pass = Pass { name: "tfl-identify-dilated-conv", run: tenrace_passes::dilated::run };
 pub const EXPAND_EINSUM: Pass = Pass { name: "tf-einsum", run: tenrace_passes::expand::einsum::run };
 pub const PREPARE: Pass = Pass { name: "tfl-prepare-tf", run: prepare::run };
 pub const PREPARE_WITH_ERF: Pass = Pass { name: "tfl-prepare-tf", run: prepare::run_with_erf };

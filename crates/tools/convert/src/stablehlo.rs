@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use tenrace_aot::{Port, Whole};
+use tenrace_aot::{Entry, Port, Whole};
 use tenrace_data::arrays;
 use tenrace_formats::output::{self, Sources};
 use tenrace_runtime::{Module, Options};
@@ -40,7 +40,7 @@ impl Export {
     /// `examples`, one for each input or none, give shapes. One whose value decides a shape becomes a constant.
     pub fn write(&self, module: &Module, index: usize, examples: &[Tensor], output: &Path) -> Result<Exported> {
         self.sources.check(output)?;
-        let whole = Whole::lower(module, index, &self.shapes, examples)?;
+        let whole = Whole::lower(Entry { module, index, narrowing: None }, &self.shapes, examples)?;
         let variables = Vec::from_iter((0..).map(|at| format!("variable_{at}")).zip(whole.variables));
         let labels = |role, ports: &[Port]| {
             let own = ports.iter().map(|port| (role, port.name.clone()));

@@ -49,7 +49,8 @@ pub fn checked(config: ModelServerConfig) -> Result<Config> {
 fn source(model: ModelConfig) -> Result<Source> {
     let ModelConfig { name, base_path, model_platform: platform, .. } = &model;
     ensure!(!name.is_empty() && !base_path.is_empty(), "a model needs a name and a base_path");
-    ensure!(!base_path.contains("://"), "{base_path} is not a local folder; mount it, or copy it here");
+    // This comes before any message that shows the path.
+    tenrace_formats::remote::url_of(base_path.as_ref())?;
     ensure!(["", "tensorflow"].contains(&&platform[..]), "model_platform is '{platform}'; it must be 'tensorflow'");
     let policy = match model.model_version_policy.clone().and_then(|policy| policy.choice) {
         None => Policy::Latest(1),

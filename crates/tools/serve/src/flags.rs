@@ -134,6 +134,12 @@ pub struct Running {
     /// The default for both of those
     #[arg(long, default_value_t = 0, value_name = "N", value_parser = clap::value_parser!(u16).range(..=1024))]
     pub tensorflow_session_parallelism: u16,
+    /// Multiply by weights in fewer bits: bfloat16, int16, int8, int4, or a file from `tenrace tune`
+    #[arg(long, value_name = "TYPE|FILE")]
+    pub precision: Option<PathBuf>,
+    /// A file of rules, which may define ops that tenrace lacks; repeat it for more
+    #[arg(long, value_name = "FILE")]
+    pub rules: Vec<PathBuf>,
 }
 
 #[derive(Args, Clone, Copy, Debug)]

@@ -15,6 +15,8 @@ mod net;
 mod pace;
 mod protection;
 mod proto;
+mod recorded;
+mod replay;
 mod rest;
 mod server;
 
@@ -24,12 +26,12 @@ use std::time::Duration;
 
 use tenrace_runtime::Options;
 use tenrace_tensor::{Result, ensure};
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::flags::Flags;
 use crate::memory::MemoryLimits;
 use crate::models::Manager;
 use crate::net::{Service, Socket};
+pub use crate::replay::{Replayed, replay};
 pub use crate::rest::check_request;
 use crate::server::Server;
 
@@ -43,7 +45,7 @@ pub fn serve(words: &[String], max_memory: Option<u64>, defaults: Options) -> Re
         tracing::warn!(flag, "this flag is ignored; see --help for those that count");
     }
     let mut builder = tokio::runtime::Builder::new_multi_thread();
-    builder.worker_threads(server::cores().div_ceil(2)).thread_name("tenrace-net").thread_stack_size(8 << 20);
+    builder.worker_threads(tenrace_platform::cores().div_ceil(2)).thread_name("tenrace-net").thread_stack_size(8 << 20);
     let runtime = builder.enable_all().build()?;
     let outcome = runtime.block_on(run(flags, MemoryLimits::new(max_memory), defaults));
     runtime.shutdown_background();
@@ -66,7 +68,13 @@ async fn run(flags: Flags, memory: MemoryLimits, defaults: Options) -> Result<()
     let thread = std::thread::Builder::new().name("tenrace-models".into()).stack_size(8 << 20);
     thread.spawn(move || manager.run(requested_reloads))?;
 
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    #[cfg(unix)]
+    let (mut terminate, mut interrupt) = {
+        use tokio::signal::unix::{SignalKind, signal};
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?)
+    };
+    #[cfg(windows)]
+    let (mut terminate, mut interrupt) = (tokio::signal::windows::ctrl_break()?, tokio::signal::windows::ctrl_c()?);
     let (stop, stopping) = tokio::sync::watch::channel(());
     let router = grpc::router(&server, stopping.clone()).await;
     let grpc = Service { server: server.clone(), router, is_grpc: true, tls };

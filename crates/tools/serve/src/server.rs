@@ -3,9 +3,8 @@
 use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
-use tenrace_runtime::Interrupt;
-use tenrace_runtime::Pool;
 use tenrace_runtime::batching::{Outcome, Parameters, Queue, Scheduler, Task, Ticket};
+use tenrace_runtime::{Interrupt, Options, Pool};
 use tenrace_tensor::{Error, ErrorKind, Result, Tensor, ensure};
 use tokio::sync::oneshot;
 use tonic::{Code, Status};
@@ -42,10 +41,6 @@ pub struct Visit {
     pub start: Instant,
     pub deadline: Option<Instant>,
     pub lease: Arc<Lease>,
-}
-
-pub fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
 }
 
 pub fn status(error: Error) -> Status {
@@ -87,7 +82,10 @@ impl Server {
         let max_in_flight_bytes = flags.limits.max_in_flight_bytes.unwrap_or(memory.in_flight_bytes);
         tracing::info!(max_in_flight_bytes, plan_bytes = memory.plan_bytes, "limits");
         let threads = |given: u16| {
-            [given, running.tensorflow_session_parallelism].into_iter().find(|&n| n > 0).map_or(cores(), usize::from)
+            [given, running.tensorflow_session_parallelism]
+                .into_iter()
+                .find(|&n| n > 0)
+                .map_or(tenrace_platform::cores(), usize::from)
         };
         Ok(Server {
             models: Registry::default(),
@@ -100,8 +98,8 @@ impl Server {
             scheduler: Scheduler::new(batch_threads.unwrap_or(threads(running.tensorflow_inter_op_parallelism)))?
                 .into(),
             batching: running.enable_batching.then_some(parameters),
+            defaults: Options { precision: running.precision.clone(), rules: running.rules.clone(), ..defaults },
             flags,
-            defaults,
         })
     }
 

@@ -68,8 +68,9 @@ impl Machine {
     pub fn class(&self, ty: Ty) -> Class {
         match ty {
             Ty::I64 | Ty::Ptr | Ty::Flag => Class::Scalar,
-            Ty::F32x | Ty::I32x => Class::Vector,
-            Ty::Mask => self.mask_class,
+            Ty::F32x | Ty::I32x | Ty::I16x | Ty::F64Part => Class::Vector,
+            Ty::Mask | Ty::MaskPart => self.mask_class,
+            Ty::F64x => unreachable!("a vector of float64 is split before it needs registers"),
         }
     }
 

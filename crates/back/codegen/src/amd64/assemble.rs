@@ -19,11 +19,11 @@ const PUSH: u8 = 0x50;
 const POP: u8 = 0x58;
 /// The prefix that makes a push or a pop name one of `r8` to `r15`.
 const REX_B: u8 = 0x41;
-const RET: u8 = 0xc3;
+pub(super) const RET: u8 = 0xc3;
 const JNE_SHORT: u8 = JUMP_IF_SHORT + 5;
 const CALL_RAX: [u8; 2] = [0xff, 0xd0];
 /// Code that uses SSE is slow while the upper halves of the vector registers are in use.
-const VZEROUPPER: [u8; 3] = [0xc5, 0xf8, 0x77];
+pub(super) const VZEROUPPER: [u8; 3] = [0xc5, 0xf8, 0x77];
 
 /// The stack frame. Its start is aligned to a vector, so the prologue keeps the old `rsp` for the epilogue to restore:
 ///
@@ -265,14 +265,14 @@ impl Assembler<'_> {
     /// A constant, as its register would hold it.
     fn constant_bytes(&self, constant: Value) -> Vec<u8> {
         let inst = &self.function[constant];
-        let lanes = (0..self.function.lanes).map(|lane| self.function.constant_lane(constant, lane));
+        let lanes = (0..self.function.lanes).map(|word| self.function.constant_word(constant, word));
         match self.machine.class(inst.ty) {
             Class::Scalar => inst.attrs[0].to_le_bytes().into(),
-            Class::Vector => lanes.flat_map(|lane| (lane as i32).to_le_bytes()).collect(),
+            Class::Vector => lanes.flat_map(i32::to_le_bytes).collect(),
             Class::Predicate => {
                 let mut bits: i64 = 0;
                 for (index, lane) in lanes.enumerate() {
-                    bits |= (lane & 1) << index;
+                    bits |= i64::from(lane & 1) << index;
                 }
                 bits.to_le_bytes().into()
             }

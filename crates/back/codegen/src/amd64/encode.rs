@@ -41,6 +41,8 @@ pub(super) enum Size {
     Plain,
     /// 64 bits, by the W bit.
     Wide,
+    /// Lanes of 64 bits, which EVEX marks by the W bit and VEX does not.
+    WideInEvex,
     /// Names a byte register, which needs a REX prefix not to mean `ah` to `bh`.
     Byte,
     /// As many bytes as the first attribute says.
@@ -319,10 +321,11 @@ impl Fields {
         let v_prime = bit(!(self.vvvv | self.vector_index), 4);
         let zeroing = u8::from(template.zeroing);
         let broadcast = u8::from(self.broadcasts());
+        let w = self.w | u8::from(template.size == Size::WideInEvex);
         bytes.extend([
             0x62,
             !self.rxb() << 5 | r_prime << 4 | template.map,
-            self.w << 7 | (!self.vvvv & 15) << 3 | 1 << 2 | packed_prefix(template.prefix),
+            w << 7 | (!self.vvvv & 15) << 3 | 1 << 2 | packed_prefix(template.prefix),
             zeroing << 7 | length << 5 | broadcast << 4 | v_prime << 3 | self.mask,
         ]);
     }

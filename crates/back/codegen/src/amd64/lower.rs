@@ -8,6 +8,10 @@ use crate::rewrite::prelude::*;
 const NOT_EQUAL: i64 = 0x5;
 const LESS: i64 = 0xc;
 
+// The bits of a float64.
+const DOUBLE_SIGN: i64 = i64::MIN;
+const DOUBLE_MAGNITUDE: i64 = i64::MAX;
+
 include!(concat!(env!("OUT_DIR"), "/select.rs"));
 
 impl Rewriter<'_> {
@@ -37,6 +41,44 @@ impl Rewriter<'_> {
         }
     }
 
+    /// The immediate of `vcmpps` for the current comparison.
+    fn float_predicate(&self) -> i64 {
+        match self.kind(self.current) {
+            Kind::FEq => 0x00,
+            Kind::FNe => 0x04,
+            Kind::FLt => 0x11,
+            Kind::FLe => 0x12,
+            other => unreachable!("{other:?} does not compare floats"),
+        }
+    }
+
+    /// The immediate of `vroundps` for the current op.
+    fn rounding_mode(&self) -> i64 {
+        match self.kind(self.current) {
+            Kind::FRound => 8,
+            Kind::FFloor => 9,
+            Kind::FCeil => 10,
+            Kind::FTrunc => 11,
+            other => unreachable!("{other:?} does not round"),
+        }
+    }
+
+    /// AVX2's shuffles work within each half of a register. These indices exchange the two middle quarters afterwards.
+    fn halves_in_order(&mut self) -> Value {
+        self.lane_constant(I32x, |lane| [0, 1, 4, 5, 2, 3, 6, 7][lane as usize])
+    }
+
+    /// The indices that show each lane of one `part` of a vector twice.
+    fn doubled_lanes(&mut self, part: i64) -> Value {
+        let first = part * self.lanes() / 2;
+        self.lane_constant(I32x, |lane| first + lane / 2)
+    }
+
+    /// The indices with which `vpshufb` gathers the low 16 bits of each lane.
+    fn low_half_bytes(&mut self) -> Value {
+        self.lane_constant(I32x, |lane| if lane % 2 == 0 { 0x0504_0100 } else { 0x0d0c_0908 })
+    }
+
     /// The immediate of `vpermilps` that swaps lanes `distance` apart.
     fn swap_within_four(&self, distance: i64) -> i64 {
         (0..4).map(|lane| (lane ^ distance) << (2 * lane)).sum()
@@ -46,7 +88,7 @@ impl Rewriter<'_> {
     fn folds(&self, value: Value) -> bool {
         let has_operand_form = match self.kind(value) {
             Kind::Load => self.function[value].attrs[1] == self.lanes(),
-            Kind::LoadSplat => self.allows("avx512"),
+            Kind::LoadSplat => self.allows("avx512") && !self.is_part(value),
             _ => false,
         };
         has_operand_form && self.may_fold_load(value)

@@ -5,12 +5,14 @@ mod disassemble;
 mod encode;
 mod layout;
 mod lower;
+mod windows;
 
 use crate::allocate::{Class, Constraints, Convention, Form, Machine, Reg, RegSet, allocate, only};
 use crate::{Code, Error, Function, Isa, Target, Ty};
 pub(crate) use disassemble::{disassemble, report};
 use encode::{Scheme, Size, Source, Template};
 pub(crate) use lower::select;
+pub use windows::windows_entry;
 
 // General registers have their hardware numbers. Vector registers follow them, and then mask registers.
 const RAX: Reg = 0;

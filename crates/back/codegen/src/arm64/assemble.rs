@@ -342,7 +342,7 @@ impl Assembler<'_> {
         }
         let pool_start = self.words.len();
         for &constant in &self.pool {
-            self.words.extend((0..4).map(|lane| function.constant_lane(constant, lane) as u32));
+            self.words.extend((0..4).map(|word| function.constant_word(constant, word) as u32));
         }
         if 4 * self.words.len() > REACH {
             return Err(Error::new(format!("kernel {} is longer than the 1 MiB that a branch spans", function.name)));

@@ -136,6 +136,8 @@ mod tests {
                 misread.extend(texts.filter(|(text, row)| !text.starts_with(row.mnemonic)).map(|(t, _)| (kind, t)));
             }
         }
+        // The decoder is older than `bfdot`. The tests that run under qemu check those two.
+        misread.retain(|(kind, _)| !matches!(kind, Kind::A64Bfdot | Kind::A64BfdotLane));
         assert_eq!(misread, []);
     }
 

@@ -11,6 +11,10 @@ const LESS: i64 = 0xb;
 
 const LEAST: i64 = i64::MIN;
 
+// The bits of float64.
+const DOUBLE_TWO_TO_31: i64 = 0x41e0 << 48;
+const DOUBLE_TWO_TO_63: i64 = 0x43e0 << 48;
+
 include!(concat!(env!("OUT_DIR"), "/select_arm64.rs"));
 
 impl Rewriter<'_> {

@@ -17,7 +17,6 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::ir::Inst;
 use crate::ops::Role;
 use crate::{Function, Kind, Ty, Value};
 
@@ -49,7 +48,7 @@ pub(crate) fn form_post_increments(function: &mut Function) {
         Chains { function, advances: vec![None; body.len()], latest: FxHashMap::default(), in_innermost_loop: false };
     for (position, &op) in body.iter().enumerate() {
         let kind = chains.function[op].kind;
-        if let Some(bytes) = write_back_size(&chains.function[op]) {
+        if let Some(bytes) = write_back_size(chains.function, op) {
             chains.chain_access(op, position, bytes);
         } else if kind == Kind::Loop {
             chains.in_innermost_loop = is_innermost[op];
@@ -114,11 +113,12 @@ impl Chains<'_> {
     }
 }
 
-/// The bytes that `inst` moves, if it becomes one instruction that can have a write-back.
-fn write_back_size(inst: &Inst) -> Option<i64> {
+/// The bytes that `op` moves, if it becomes one instruction that can have a write-back.
+fn write_back_size(function: &Function, op: Value) -> Option<i64> {
+    let inst = &function[op];
     match inst.kind {
-        Kind::Load if inst.attrs[1] == 4 => Some(16),
-        Kind::Store if inst.attrs[0] == 4 => Some(16),
+        Kind::Load if inst.attrs[1] == 4 && inst.ty != Ty::I16x => Some(16),
+        Kind::Store if inst.attrs[0] == 4 && function[inst.operands[1]].ty != Ty::I16x => Some(16),
         Kind::LoadSplat => Some(4),
         _ => None,
     }

@@ -111,7 +111,7 @@ pub(super) fn remove_dead_stores(function: &mut Function, _: &Target) {
     for &op in function.body.iter().rev() {
         let inst = &function[op];
         let bytes = match inst.kind {
-            Kind::Store => 4 * inst.attrs[0],
+            Kind::Store => function[inst.operands[1]].ty.lane_bytes() as i64 * inst.attrs[0],
             Kind::StoreInt | Kind::StoreBytes => inst.attrs[0],
             _ => {
                 if !inst.is_repeatable() {

@@ -6,9 +6,10 @@ mod hoist;
 mod lower;
 mod simplify;
 mod sink;
+mod split;
 
 use crate::verify::verify;
-use crate::{Code, Error, Function, Isa, Target, amd64, arm64, armv7};
+use crate::{Code, Error, Function, Isa, Target, amd64, arm64, armv7, wasm};
 
 struct Pass {
     name: &'static str,
@@ -23,6 +24,7 @@ const PASSES: &[Pass] = &[
     Pass { name: "dead-stores", run: dead::remove_dead_stores, generic: true },
     Pass { name: "dead-code", run: dead::remove_dead_code, generic: true },
     Pass { name: "hoist", run: hoist::hoist_invariants, generic: true },
+    Pass { name: "split", run: split::split_doubles, generic: false },
     Pass { name: "lower", run: lower_for_target, generic: false },
     // Lowering leaves behind what it has folded into addresses, operands and tests.
     Pass { name: "lowered-dead-code", run: dead::remove_dead_code, generic: false },
@@ -33,6 +35,7 @@ fn lower_for_target(function: &mut Function, target: &Target) {
     match target.isa {
         Isa::Avx2 | Isa::Avx512 => lower::lower(function, target, amd64::select),
         Isa::Arm64 => lower::lower(function, target, arm64::select),
+        Isa::Wasm32 => lower::lower(function, target, wasm::select),
         Isa::Armv7 => {
             armv7::split_wide_integers(function, target);
             // Many upper halves are constant, or unused.
@@ -57,6 +60,9 @@ pub fn compile(mut function: Function, target: &Target, mut dump: Option<Dump>) 
         dump("built", function.to_string());
     }
     verify(&function, true)?;
+    if !target.has_doubles() && split::has_doubles(&function) {
+        return Err(Error::new(format!("{} has no vectors of float64", target.isa.name())));
+    }
 
     for pass in PASSES {
         (pass.run)(&mut function, target);
@@ -72,6 +78,7 @@ pub fn compile(mut function: Function, target: &Target, mut dump: Option<Dump>) 
         Isa::Avx2 | Isa::Avx512 => amd64::generate(&function, target)?,
         Isa::Arm64 => arm64::generate(&function)?,
         Isa::Armv7 => armv7::generate(&function)?,
+        Isa::Wasm32 => wasm::generate(&function)?,
     };
     if let Some(dump) = &mut dump {
         dump("assembly", code.disassemble());

@@ -2,7 +2,7 @@
 
 use tenrace_codegen::Kind::*;
 use tenrace_codegen::Ty::*;
-use tenrace_codegen::{Builder, Isa, Target, Width, compile};
+use tenrace_codegen::{Builder, Feature, Isa, Target, Width, compile};
 
 use crate::run::{agree, targets};
 
@@ -30,7 +30,7 @@ fn atomics_are_exclusive_loops_only_without_lse() {
         let function = b.finish(Some(digest));
         agree(&function, &target, &mut [0xa5; 24], &[0x8182_8384_8586_8789, 0xf1e2_d3c4_b5a6_97f8]);
         let code = compile(function, &target, None).unwrap().disassemble();
-        assert_eq!(code.matches("ldaxr").count(), if target.lse { 0 } else { 5 }, "{code}");
+        assert_eq!(code.matches("ldaxr").count(), if target.has(Feature::Lse) { 0 } else { 5 }, "{code}");
     }
 }
 

@@ -7,3 +7,4 @@ mod ops;
 mod passes;
 mod random;
 mod run;
+mod wasm;

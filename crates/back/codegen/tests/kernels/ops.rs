@@ -2,7 +2,7 @@
 
 use tenrace_codegen::Kind::*;
 use tenrace_codegen::Ty::*;
-use tenrace_codegen::{Builder, Isa, Target, Width, compile};
+use tenrace_codegen::{Builder, Feature, Isa, Target, Width, compile};
 
 use crate::run::{agree, targets};
 
@@ -36,7 +36,6 @@ fn division_by_constants_is_exact() {
     }
 }
 
-#[cfg(unix)]
 #[test]
 fn partial_vectors_touch_nothing_past_their_end() {
     crate::run::with_guard_page(|memory| {
@@ -53,6 +52,13 @@ fn partial_vectors_touch_nothing_past_their_end() {
             b.store(second, loaded[1], target.lanes);
             b.store(words, loaded[1], count);
             b.store_bytes(bytes, loaded[0], count);
+            for ty in [I16x, F64x].into_iter().filter(|&ty| ty != F64x || target.has_doubles()) {
+                let offset = b.int(Ptr, (memory.len() - ty.lane_bytes() * count) as i64);
+                let at = b.op(Add, &[b.param(0), offset]);
+                let last = b.load(ty, at, count, false);
+                b.store(second, last, count);
+                b.store(at, last, count);
+            }
             let zero = b.int(I64, 0);
             agree(&b.finish(Some(zero)), &target, memory, &[]);
             assert!(memory[4 * count..4 * target.lanes].iter().all(|&byte| byte == 0));
@@ -74,10 +80,9 @@ fn a_value_that_escapes_its_loop_is_an_error() {
 #[test]
 fn products_of_narrow_integers_do_not_saturate() {
     let mut rng = fastrand::Rng::with_seed(0);
-    for target in
-        targets().flat_map(|target| [false, true].map(|dot_products| Target { dot_products, ..target.clone() }))
-    {
-        if target.dot_products && target.isa == Isa::Armv7 {
+    for target in targets().flat_map(|target| [target.clone(), target.with([Feature::DotProducts])]) {
+        let has_dot_products = target.has(Feature::DotProducts);
+        if has_dot_products && target.isa == Isa::Armv7 {
             continue;
         }
         let mut b = Builder::new("dots", &target, &[Ptr]);
@@ -86,7 +91,7 @@ fn products_of_narrow_integers_do_not_saturate() {
             let at = b.op(Add, &[b.param(0), offset]);
             b.load(I32x, at, target.lanes, false)
         });
-        let sum = b.op(if target.dot_products { DotQuads } else { DotPairs }, &[x, y, sum]);
+        let sum = b.op(if has_dot_products { DotQuads } else { DotPairs }, &[x, y, sum]);
         let mut sum = b.op(DotPairs, &[x, y, sum]);
         if target.signed_dot_products() {
             sum = b.op(DotSignedQuads, &[x, y, sum]);
@@ -122,5 +127,32 @@ fn any_lane_can_be_a_factor() {
         b.store(second, sum, target.lanes);
         let (zero, mut memory) = (b.int(I64, 0), Vec::from_iter((0..32).flat_map(|n| (n as f32 / 7.0).to_le_bytes())));
         agree(&b.finish(Some(zero)), &target, &mut memory, &[]);
+    }
+}
+
+#[test]
+fn pairs_of_bfloat16_are_multiplied_and_added() {
+    for isa in [Isa::Avx512, Isa::Arm64] {
+        let target = Target::new(isa).with([Feature::Bfloat16]);
+        let mut b = Builder::new("bfloats", &target, &[Ptr]);
+        let [x, y, sum] = [(I32x, 0), (I32x, 64), (F32x, 128)].map(|(ty, offset)| {
+            let offset = b.int(Ptr, offset);
+            let at = b.op(Add, &[b.param(0), offset]);
+            b.load(ty, at, target.lanes, false)
+        });
+        let sum = b.op(DotBfloats, &[x, y, sum]);
+        let lane = b.int(I32x, 3);
+        let element = b.op(Permute, &[lane, x]);
+        let sum = b.op(DotBfloats, &[element, y, sum]);
+        b.store(b.param(0), sum, target.lanes);
+        let zero = b.int(I64, 0);
+        // Small whole numbers, so that no sum rounds.
+        let pairs = (0..64).flat_map(|n| (((n % 23 - 9) as f32).to_bits() >> 16).to_le_bytes().into_iter().take(2));
+        let mut memory = Vec::from_iter(pairs.chain((0..16).flat_map(|n| (n as f32).to_le_bytes())));
+        agree(&b.finish(Some(zero)), &target, &mut memory, &[]);
+        let first = f32::from_le_bytes(memory[..4].try_into().unwrap());
+        assert!(
+            target.pointer_bytes() != size_of::<usize>() || first == -9.0 * 0.0 - 8.0 * 1.0 - 3.0 * 0.0 - 2.0 * 1.0
+        );
     }
 }

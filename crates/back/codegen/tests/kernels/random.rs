@@ -12,7 +12,8 @@ use crate::run::{agree_with, callee, is_x86, targets};
 // Memory has three parts: one that is only read, one that is read and written, and one for the observed values.
 const SCRATCH: i64 = 2048;
 const OUTPUT: i64 = 4096;
-const TYPES: [Ty; 9] = [I64, Ptr, Ptr, Flag, F32x, F32x, F32x, I32x, Mask];
+/// The last is left out for a target that lacks it.
+const TYPES: [Ty; 10] = [I64, Ptr, Ptr, Flag, F32x, F32x, F32x, I32x, Mask, F64x];
 const WIDTHS: [Width; 4] = [Width::B8, Width::B16, Width::B32, Width::B64];
 const INTEGERS: [i64; 16] = [0, 1, -1, 2, 3, 4, 7, 8, -8, 64, 255, 1 << 31, -(1 << 31), 1 << 40, i64::MAX, i64::MIN];
 const FLOATS: [f32; 12] = [0.0, -0.0, 1.0, -1.0, 0.5, 2.5, -3.5, 1e-40, 2147483648.0, -1e19, f32::INFINITY, f32::NAN];
@@ -30,6 +31,7 @@ struct Generator {
     output: i64,
     /// The most values that a loop or a conditional passes.
     most_passed: usize,
+    target: Target,
 }
 
 impl Generator {
@@ -37,9 +39,19 @@ impl Generator {
         items[self.rng.usize(..items.len())]
     }
 
+    fn any_type(&mut self) -> Ty {
+        self.one_of(&TYPES[..TYPES.len() - usize::from(!self.target.has_doubles())])
+    }
+
+    fn float_type(&mut self) -> Ty {
+        if self.target.has_doubles() && self.rng.u8(..3) == 0 { F64x } else { F32x }
+    }
+
     fn constant(&mut self, ty: Ty) -> Value {
         match (ty, self.rng.u8(..4)) {
             (F32x, _) => self.b.float(float(&mut self.rng)),
+            (F64x, 0) => self.b.double(f64::from(float(&mut self.rng)) / 3.0),
+            (F64x, _) => self.b.double(float(&mut self.rng).into()),
             (I32x, 0) => self.b.lane_constants(&(0..self.b.lanes()).map(|_| self.rng.i32(..)).collect::<Vec<_>>()),
             (_, 1) => self.b.int(ty, self.rng.i64(..) >> self.rng.u8(..64)),
             _ => self.b.int(ty, INTEGERS[self.rng.usize(..INTEGERS.len())]),
@@ -63,10 +75,12 @@ impl Generator {
 
     /// A value whose bits are defined, which those of a NaN are not.
     fn bits(&mut self, value: Value) -> Value {
-        if self.b.ty(value) != F32x {
-            return value;
-        }
-        let (is_nan, stand_in) = (self.b.op(FNe, &[value, value]), self.b.float(12345.0));
+        let stand_in = match self.b.ty(value) {
+            F32x => self.b.float(12345.0),
+            F64x => self.b.double(12345.0),
+            _ => return value,
+        };
+        let is_nan = self.b.op(FNe, &[value, value]);
         self.b.op(Select, &[is_nan, stand_in, value])
     }
 
@@ -98,8 +112,9 @@ impl Generator {
     }
 
     fn arithmetic(&mut self) -> Value {
-        let (scalar, integer, any) = (self.one_of(&[I64, Ptr]), self.one_of(&[I64, Ptr, I32x]), self.one_of(&TYPES));
-        match self.rng.u8(..22) {
+        let (scalar, integer, any) = (self.one_of(&[I64, Ptr]), self.one_of(&[I64, Ptr, I32x]), self.any_type());
+        let float = self.float_type();
+        match self.rng.u8(..26) {
             0..3 => self.apply(&[Add, Add, Sub, Mul, MinS, MaxS], &[integer; 2]),
             3 => self.apply(&[Neg, Not], &[integer]),
             4 | 5 => {
@@ -126,15 +141,18 @@ impl Generator {
             }
             8 | 9 => self.apply(&[Eq, Ne, LtS, LeS, LtU, LeU], &[integer; 2]),
             10 | 11 => self.apply(&[Select], &[if any.is_vector() { Mask } else { Flag }, any, any]),
-            12 | 13 => self.apply(&[FAdd, FSub, FMul, FDiv, FMin, FMax], &[F32x; 2]),
-            14 => self.apply(&[Fma, Fnma], &[F32x; 3]),
+            12 | 13 => self.apply(&[FAdd, FSub, FMul, FDiv, FMin, FMax], &[float; 2]),
+            14 => self.apply(&[Fma, Fnma], &[float; 3]),
             15 if self.rng.bool() => self.apply(&[Fma, Fnma], &[F32x; 3]),
+            15 if self.rng.bool() && self.target.has_byte_pair_products() => {
+                self.apply(&[BytePairProducts, AddHalves], &[I32x; 2])
+            }
             15 => self.apply(&[DotPairs], &[I32x; 3]),
             16 => self.apply(
                 &[FSqrt, FNeg, FAbs, FFloor, FCeil, FRound, FTrunc, ToIntTrunc, ToIntRound, FloatToWide],
-                &[F32x],
+                &[float],
             ),
-            17 => self.apply(&[FEq, FNe, FLt, FLe], &[F32x; 2]),
+            17 => self.apply(&[FEq, FNe, FLt, FLe], &[float; 2]),
             18 => {
                 let (kind, ty) =
                     self.one_of(&[(ToFloat, I32x), (WideToFloat, I64), (AnyLane, Mask), (Popcount, scalar)]);
@@ -150,11 +168,37 @@ impl Generator {
                 let (value, width) = (self.pick(scalar), self.one_of(&WIDTHS));
                 self.b.extend(value, width, self.rng.bool())
             }
+            21 | 22 if self.target.has_doubles() => {
+                let conversions = [(ToDouble, F32x), (ToDouble, I32x), (ToSingle, F64x), (WideToDouble, scalar)];
+                let (kind, ty) = self.one_of(&conversions);
+                self.apply(&[kind], &[ty])
+            }
+            23 if float == F64x => {
+                let (kind, value) = (self.one_of(&[Shl, Shr]), self.pick_bits(F64x));
+                self.b.shift_lanes(kind, value, self.rng.u32(1..64))
+            }
+            24 => {
+                let halves = self.halves();
+                self.widened(halves)
+            }
             _ => {
-                let value = self.pick(if integer == I32x { I32x } else { F32x });
+                let value = self.pick(if integer == I32x { I32x } else { float });
                 self.b.swap_lanes(value, self.rng.usize(..self.b.lanes()))
             }
         }
+    }
+
+    fn halves(&mut self) -> Value {
+        if self.rng.bool() {
+            return self.apply(&[Narrow], &[I32x]);
+        }
+        let floats = self.pick_bits(F32x);
+        self.b.op(ToFloat16, &[floats])
+    }
+
+    fn widened(&mut self, halves: Value) -> Value {
+        let kind = self.one_of(&[WidenS, WidenU, WidenBytePairs, FromFloat16]);
+        self.b.op(kind, &[halves])
     }
 
     fn count(&mut self) -> usize {
@@ -165,7 +209,13 @@ impl Generator {
         let (stable, count, width) = (self.rng.bool(), self.count(), self.one_of(&WIDTHS));
         let (scalar, vector) = (self.one_of(&[I64, Ptr]), self.one_of(&[F32x, F32x, I32x]));
         let at = self.address(if stable { 0 } else { SCRATCH });
-        match self.rng.u8(..9) {
+        match self.rng.u8(..12) {
+            9 => {
+                let halves = self.b.load(I16x, at, count, stable);
+                self.widened(halves)
+            }
+            10 if self.target.has_doubles() => self.b.load(F64x, at, count, stable),
+            11 if self.target.has_doubles() => self.b.load_splat(F64x, at, stable),
             0 | 1 => self.b.load_int(scalar, at, width, self.rng.bool(), stable),
             2 | 3 => self.b.load_splat(vector, at, stable),
             4 => self.b.load_bytes(at, count, self.rng.bool(), stable),
@@ -181,8 +231,9 @@ impl Generator {
     fn effect(&mut self) {
         let (count, width, at) = (self.count(), self.one_of(&WIDTHS), self.address(SCRATCH));
         let aligned = self.with_constant(And, at, -8);
-        let (scalar, lanes, floats) = (self.pick(I64), self.pick(I32x), self.pick_bits(F32x));
-        match self.rng.u8(..12) {
+        let float = self.float_type();
+        let (scalar, lanes, floats) = (self.pick(I64), self.pick(I32x), self.pick_bits(float));
+        match self.rng.u8(..13) {
             0 | 1 => self.b.store_int(at, scalar, width),
             2 | 3 => self.b.store_bytes(at, lanes, count),
             4 => self.b.prefetch(at),
@@ -191,10 +242,14 @@ impl Generator {
             7 => self.values.push(self.b.atomic_load(aligned, width)),
             8 => {
                 let args = [I64, Ptr, I64, Flag, Ptr, I64].map(|ty| self.pick(ty));
-                let callee = self.b.int(Ptr, callee as *const () as i64);
+                let callee = self.b.int(Ptr, callee(&self.target));
                 self.values.push(self.b.call(callee, &args));
             }
             9 => self.b.store(at, lanes, count),
+            10 => {
+                let halves = self.halves();
+                self.b.store(at, halves, count);
+            }
             _ => self.b.store(at, floats, count),
         }
     }
@@ -209,7 +264,7 @@ impl Generator {
             true => self.b.store(at, value, self.b.lanes()),
             false => self.b.store_int(at, value, Width::B64),
         }
-        self.output += 64;
+        self.output += 128;
     }
 
     /// Fills a region with ops, and gives values of `types` for it to pass on.
@@ -241,7 +296,7 @@ impl Generator {
     }
 
     fn passed_types(&mut self) -> Vec<Ty> {
-        (0..self.rng.usize(..=self.most_passed)).map(|_| self.one_of(&TYPES)).collect()
+        (0..self.rng.usize(..=self.most_passed)).map(|_| self.any_type()).collect()
     }
 
     fn repeat(&mut self, size: usize, depth: usize) -> Vec<Value> {
@@ -266,10 +321,18 @@ impl Generator {
     }
 }
 
-fn generate(seed: u64, target: &Target) -> (Function, Vec<u8>, [u64; 5]) {
+pub fn generate(seed: u64, target: &Target) -> (Function, Vec<u8>, [u64; 5]) {
     let b = Builder::new(&format!("seed_{seed}"), target, &[Ptr, I64, Ptr, I64, Ptr, I64]);
     let (values, most_passed) = ((1..6).map(|index| b.param(index)).collect(), [3, 12, 100][seed as usize % 3]);
-    let mut g = Generator { b, rng: Rng::with_seed(seed), values, indices: Vec::new(), output: OUTPUT, most_passed };
+    let mut g = Generator {
+        b,
+        rng: Rng::with_seed(seed),
+        values,
+        indices: Vec::new(),
+        output: OUTPUT,
+        most_passed,
+        target: target.clone(),
+    };
     let result = g.region([12, 30, 60, 120][seed as usize % 4], 0, &[], &[I64]);
     let mut memory: Vec<u8> = (0..OUTPUT / 4).flat_map(|_| float(&mut g.rng).to_le_bytes()).collect();
     memory.resize(g.output as usize, 0);
@@ -277,12 +340,15 @@ fn generate(seed: u64, target: &Target) -> (Function, Vec<u8>, [u64; 5]) {
     (g.b.finish(Some(result[0])), memory, args)
 }
 
+pub fn seeds() -> std::ops::Range<u64> {
+    0..std::env::var("TENRACE_TEST_SEEDS").map_or(400, |count| count.parse().unwrap())
+}
+
 #[test]
 fn machine_code_agrees_with_the_interpreter() {
-    let seeds = std::env::var("TENRACE_TEST_SEEDS").map_or(400, |count| count.parse().unwrap());
     // An ARM host is often an emulator itself, and too slow to emulate x86 in turn.
     let runs = |target: &Target| is_x86(target) == cfg!(target_arch = "x86_64");
-    for (seed, target) in (0..seeds).flat_map(|seed| targets().filter(runs).map(move |target| (seed, target))) {
+    for (seed, target) in seeds().flat_map(|seed| targets().filter(runs).map(move |target| (seed, target))) {
         let (function, mut memory, args) = generate(seed, &target);
         let code = compile(function.clone(), &target, None).unwrap_or_else(|error| panic!("{error}\n{function}"));
         agree_with(&function, &code, &target, &mut memory, &args);
@@ -319,14 +385,16 @@ fn random_functions_select_every_instruction_and_compile_in_one_way() {
             X86Vzero,
             X86LoadLowBytes,
             X86StoreLowBytes,
+            X86StoreWords,
             X86Vpdpwssd,
             X86Vpdpbusd,
+            X86Vdpbf16ps,
             X86Kmov,
             X86Kstore
         ]
     );
     // Likewise for 64-bit ARM.
-    let excused = "mov movz movn movk vmov vzero load_low_bytes store_low_bytes fmla_lane sdot_lane sdot tbl ld1r \
+    let excused = "mov movz movn movk vmov vzero load_low_bytes store_low_bytes fmla_lane sdot_lane sdot bfdot bfdot_lane tbl ld1r \
         ldclr ldset cas exclusive_and exclusive_or exclusive_cas isb";
     let names = Kind::ALL.iter().filter(|kind| !selected.contains(kind.name())).map(|kind| kind.name());
     let unselected = names.filter_map(|name| name.strip_prefix("a64."));

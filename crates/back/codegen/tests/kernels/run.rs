@@ -1,11 +1,11 @@
 //! Runs a function in every way that this host can, and compares the outcomes.
 #![allow(unsafe_code)]
 
-use tenrace_codegen::{Code, Executable, Function, Isa, Target, Ty, compile, interpret};
+use tenrace_codegen::{Code, Executable, Feature, Function, Isa, Target, Ty, compile, interpret};
 
 /// Each instruction set without its extensions, and ARM with them too. A 32-bit host leaves out the wider ones.
 pub fn targets() -> impl Iterator<Item = Target> {
-    let extended = Target { dot_products: true, lse: true, ..Target::new(Isa::Arm64) };
+    let extended = Target::new(Isa::Arm64).with([Feature::DotProducts, Feature::Lse]);
     let all = [Isa::Avx2, Isa::Avx512, Isa::Arm64, Isa::Armv7].into_iter().map(Target::new).chain([extended]);
     all.filter(|target| target.pointer_bytes() <= size_of::<usize>())
 }
@@ -19,9 +19,22 @@ pub fn runs_here(target: &Target) -> bool {
     target.runs_on_host() || (target.isa == Isa::Armv7 && cfg!(target_arch = "arm"))
 }
 
-/// The one function that test kernels call.
-pub extern "C" fn callee(a: u64, b: usize, c: u64, d: usize, e: usize, f: u64) -> u64 {
-    [b as u64, c, d as u64, e as u64, f].into_iter().fold(a, |sum, n| sum.wrapping_mul(31).wrapping_add(n))
+/// What the one function that test kernels call computes.
+pub fn hash_of_arguments(args: &[u64]) -> u64 {
+    args.iter().fold(0, |sum, &n| sum.wrapping_mul(31).wrapping_add(n))
+}
+
+/// The address of that function. In a WebAssembly module it is the first.
+pub fn callee(target: &Target) -> i64 {
+    #[cfg(target_arch = "x86_64")]
+    extern "sysv64" fn native(a: u64, b: u64, c: u64, d: u64, e: u64, f: u64) -> u64 {
+        hash_of_arguments(&[a, b, c, d, e, f])
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    extern "C" fn native(a: u64, b: usize, c: u64, d: usize, e: usize, f: u64) -> u64 {
+        hash_of_arguments(&[a, b as u64, c, d as u64, e as u64, f])
+    }
+    if target.isa == Isa::Wasm32 { 0 } else { native as *const () as i64 }
 }
 
 /// The function takes the address of `memory` and then `args`. Leaves the outcome in `memory`, and gives the result.
@@ -40,7 +53,10 @@ pub fn agree_with(function: &Function, code: &Code, target: &Target, memory: &mu
     let all_args = |memory: &mut [u8]| -> [u64; 6] {
         std::array::from_fn(|n| if n == 0 { memory.as_mut_ptr() as u64 } else { args.get(n - 1).copied().unwrap_or(0) })
     };
-    let call = |args: &[u64]| callee(args[1], args[2] as usize, args[3], args[4] as usize, args[5] as usize, args[6]);
+    let call = |args: &[u64]| {
+        let word = |index: usize| args[index] as usize as u64;
+        hash_of_arguments(&[args[1], word(2), args[3], word(4), word(5), args[6]])
+    };
     let expected = interpret(function, &all_args(memory), memory, call).unwrap();
     let after = memory.to_vec();
     let mut check = |how: &str, run: &dyn Fn([u64; 6]) -> u64| {
@@ -68,10 +84,9 @@ pub fn agree_with(function: &Function, code: &Code, target: &Target, memory: &mu
 /// Calls the first function of `executable`, which must be safe with these arguments.
 #[cfg(target_pointer_width = "64")]
 pub fn native(executable: &Executable, _: &[Ty], [a, b, c, d, e, f]: [u64; 6]) -> u64 {
-    type Entry = extern "C" fn(u64, u64, u64, u64, u64, u64) -> u64;
-    // SAFETY: the code has the C calling convention, at most six parameters, and instructions that this host has.
-    let entry = unsafe { std::mem::transmute::<*const u8, Entry>(executable.entry(0)) };
-    entry(a, b, c, d, e, f)
+    type Entry = tenrace_codegen::entry_type!(fn(u64, u64, u64, u64, u64, u64) -> u64);
+    // SAFETY: the code has at most six parameters, and instructions that this host has.
+    unsafe { std::mem::transmute::<*const u8, Entry>(executable.entry(0))(a, b, c, d, e, f) }
 }
 
 /// The same under the AAPCS, where an `I64` is two words and starts at an even one.
@@ -91,12 +106,11 @@ pub fn native(executable: &Executable, params: &[Ty], args: [u64; 6]) -> u64 {
 }
 
 /// Gives `test` memory that is followed by a page that faults.
-#[cfg(unix)]
 pub fn with_guard_page(test: impl FnOnce(&mut [u8])) {
     const SIZE: usize = 1 << 16;
     let mut mapping = memmap2::MmapMut::map_anon(2 * SIZE).unwrap();
     let (memory, guard) = mapping.split_at_mut(SIZE);
     // SAFETY: these are whole pages of our own mapping, and nothing reads them again.
-    assert_eq!(unsafe { libc::mprotect(guard.as_mut_ptr().cast(), SIZE, libc::PROT_NONE) }, 0);
+    unsafe { tenrace_platform::forbid_access(guard.as_mut_ptr(), SIZE) }.unwrap();
     test(&mut memory[SIZE - 256..]);
 }

@@ -3,19 +3,20 @@
 mod cache;
 mod kernels;
 mod peak;
+mod self_test;
 mod weights;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tenrace_codegen::Target;
+use tenrace_codegen::{Feature, Target};
 use tenrace_pool::Pool;
 use tenrace_prims::Program;
 use tenrace_tensor::{Error, Result, ensure};
 
 use self::kernels::KernelCache;
 use self::weights::WeightCache;
-use crate::arithmetic::{full_name, is_native};
+use crate::arithmetic::full_name;
 use crate::jit::{Emulator, Processor};
 use crate::plan::{Call, Plan};
 use crate::run::{LazyPlan, LoadedPlan, Workspaces};
@@ -24,7 +25,7 @@ use crate::schedule::{Schedule, Variant};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// Refuse a program in which an op on bool, integers or float32 alone would be interpreted.
+    /// Refuse a program in which an op on numbers alone would be interpreted.
     pub no_fallback: bool,
     /// A folder for each kernel's IR and disassembly.
     pub dump: Option<PathBuf>,
@@ -47,9 +48,12 @@ struct Caches {
 }
 
 impl Compiler {
-    /// A compiler for this CPU, or `None` if it has no back end.
+    /// A compiler for this CPU, or `None` if it has no back end that works.
     pub fn new(pool: Arc<Pool>, options: Options) -> Result<Option<Compiler>> {
         let Some(target) = Target::host().map_err(Error::invalid)? else { return Ok(None) };
+        if cfg!(target_os = "macos") && !self_test::passes(&target) {
+            return Ok(None);
+        }
         Compiler::for_target(target, None, pool, options).map(Some)
     }
 
@@ -70,14 +74,16 @@ impl Compiler {
     }
 
     pub fn describe_target(&self) -> String {
+        let dot_products = if self.target.signed_dot_products() { "dot products" } else { "VNNI" };
+        let features = [(Feature::DotProducts, dot_products), (Feature::Bfloat16, "bfloat16")];
+        let used =
+            Vec::from_iter(features.iter().filter(|(feature, _)| self.target.has(*feature)).map(|(_, name)| *name));
         let isa = self.target.isa.name();
-        if !self.target.dot_products {
-            isa.to_owned()
-        } else if self.target.signed_dot_products() {
-            format!("{isa} with dot products")
-        } else {
-            format!("{isa} with VNNI")
-        }
+        if used.is_empty() { isa.to_owned() } else { format!("{isa} with {}", used.join(" and ")) }
+    }
+
+    pub fn target(&self) -> &Target {
+        &self.target
     }
 
     /// The rate of multiply-adds on registers that all threads reach together.
@@ -122,9 +128,9 @@ impl Compiler {
 fn refuse_fallback(steps: &[Step<Call>]) -> Result<()> {
     for step in steps {
         if let Action::Interpret { prim, operands, result } = &step.action {
-            let all_native = operands.iter().chain([result]).all(|tensor| is_native(tensor.dtype));
+            let are_numbers = operands.iter().chain([result]).all(|tensor| tensor.dtype.is_plain());
             let node = step.origin.as_deref().unwrap_or_default();
-            ensure!(!all_native, "node '{node}': {} would be interpreted", full_name(prim));
+            ensure!(!are_numbers, "node '{node}': {} would be interpreted", full_name(prim));
         }
         for block in step.blocks() {
             refuse_fallback(block)?;

@@ -37,7 +37,7 @@ impl WeightCache {
         for one in weights {
             if let Some(packing) = &one.packing {
                 ids.push(one.id());
-                jobs.insert(one.id(), (&one.source, packing));
+                jobs.insert(one.id(), (&one.sources[..], packing));
             }
         }
         let packed = self.weights.get_all(&ids, |missing| {
@@ -48,9 +48,13 @@ impl WeightCache {
     }
 }
 
-/// Packs each source of `jobs` into one piece of memory.
+/// Packs the sources of all `jobs` into one piece of memory.
 #[allow(unsafe_code)]
-fn pack(jobs: &[(&Tensor, &Packing)], kernels: &mut KernelCache, processor: &Processor) -> Result<Vec<PackedWeights>> {
+fn pack(
+    jobs: &[(&[Tensor], &Packing)],
+    kernels: &mut KernelCache,
+    processor: &Processor,
+) -> Result<Vec<PackedWeights>> {
     let aligned_bytes = |packing: &Packing| packing.bytes().next_multiple_of(ALIGNMENT);
     let bytes = jobs.iter().map(|(_, packing)| aligned_bytes(packing)).sum();
     let memory = Arc::new(Memory::new(bytes)?);
@@ -60,23 +64,24 @@ fn pack(jobs: &[(&Tensor, &Packing)], kernels: &mut KernelCache, processor: &Pro
     let mut specs = Vec::new();
     let mut calls = Vec::new();
     let mut offset = 0;
-    for &(source, packing) in jobs {
-        let weights = PackedWeights { memory: memory.clone(), offset, _source: source.clone() };
-        let buffers = [source.bytes().as_ptr().expose_provenance(), weights.address()];
-        for (spec, operands) in spec::separate_packing(packing, source.bytes().len()) {
+    for &(sources, packing) in jobs {
+        let weights = PackedWeights { memory: memory.clone(), offset, _sources: sources.to_vec() };
+        let mut buffers = vec![weights.address()];
+        buffers.extend(sources.iter().map(|source| source.bytes().as_ptr().expose_provenance()));
+        for (spec, operands) in spec::separate_packing(packing, sources) {
             let table: Vec<usize> = operands.iter().map(|operand| operand.address(&buffers)).collect();
             specs.push(spec);
-            calls.push((table, source));
+            calls.push((table, sources));
         }
         packed.push(weights);
         offset += aligned_bytes(packing);
     }
 
-    for (kernel, (table, source)) in kernels.get_all(&specs)?.iter().zip(&calls) {
-        // SAFETY: the copy was checked against its source, which `jobs` keeps alive, and against its part of
+    for (kernel, (table, sources)) in kernels.get_all(&specs)?.iter().zip(&calls) {
+        // SAFETY: the copy was checked against its sources, which `jobs` keeps alive, and against its part of
         // `memory`, which nobody else has yet.
         unsafe { kernel.call(table, &[], processor, Direction::Forwards) };
-        if let Some(buffer) = source.buffer() {
+        for buffer in sources.iter().filter_map(Tensor::buffer) {
             buffer.release();
         }
     }

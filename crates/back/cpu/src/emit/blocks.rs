@@ -13,19 +13,21 @@
 //!
 //! Only the innermost totals need registers. Tiles and plain loops both follow this scheme.
 
-use tenrace_prims::Combine;
 use tenrace_prims::rounding::LONGEST_PLAIN_SUM;
-use tenrace_tensor::DType;
+use tenrace_prims::{Combine, Prim};
 
 use super::bundle::Bundle;
-use crate::nests::{Nest, Reduction};
+use super::math::complex;
+use crate::arithmetic::register_type;
+use crate::nests::Nest;
 
 pub const BLOCK: usize = 512;
 
 /// Whether the total of `nest` is summed in blocks, if each of its partial totals takes `terms` additions. A scan is
 /// not: it must give every running total, and adds in the order that TensorFlow does.
 pub fn is_long_sum(nest: &Nest, terms: usize) -> bool {
-    let sums_floats = matches!(nest.reduction(), Some(Reduction { combine: Combine::Add, dtype: DType::F32, .. }));
+    let sums_floats =
+        nest.reduction().is_some_and(|sum| sum.combine == Combine::Add && register_type(sum.dtype).is_float());
     sums_floats && terms > LONGEST_PLAIN_SUM && !nest.is_scan()
 }
 
@@ -45,7 +47,10 @@ pub fn add_block<'a>(
     totals: Vec<Bundle<'a>>,
     block: impl FnOnce(Vec<Bundle<'a>>) -> Vec<Bundle<'a>>,
 ) -> Vec<Bundle<'a>> {
-    let zeros = totals.iter().map(|total| total.code.each(total.len(), |_| total.code.float(0.0)));
+    let zeros = totals.iter().map(|total| total.on_parts(|part| part.code.each(part.len(), |_| part.like(0))));
     let sums = block(zeros.collect());
-    totals.into_iter().zip(sums).map(|(total, sum)| total + sum).collect()
+    let add = |(total, sum): (Bundle<'a>, Bundle<'a>)| {
+        if total.is_complex() { complex::apply(&Prim::Add, total, sum) } else { total + sum }
+    };
+    totals.into_iter().zip(sums).map(add).collect()
 }

@@ -4,6 +4,9 @@
 //! of two emits both products and then both sums, so each chain of ops runs while the other waits. A bundle of one
 //! value stands in for any number of members. Each operator emits its op at once, so the order in which Rust evaluates
 //! an expression is the order of the machine code.
+//!
+//! A member of a *complex* bundle is two values. Such a bundle can be carried, selected and mapped, but its arithmetic
+//! is done on its two parts.
 
 use std::cell::RefCell;
 
@@ -17,12 +20,15 @@ pub struct CodeBuilder {
     pub lanes: usize,
     pub vector_registers: usize,
     pub fuses_by_lane: bool,
+    pub has_fma: bool,
 }
 
 #[derive(Clone, Copy)]
 pub struct Bundle<'a> {
     pub code: &'a CodeBuilder,
     values: [Value; MOST_INTERLEAVED],
+    /// The imaginary parts, if the members are complex.
+    imaginary: Option<[Value; MOST_INTERLEAVED]>,
     len: usize,
 }
 
@@ -38,8 +44,14 @@ impl<'a> IntoBundle<'a> for Bundle<'a> {
 }
 
 impl<'a> IntoBundle<'a> for f32 {
-    fn into_bundle(self, code: &'a CodeBuilder, _: Ty) -> Bundle<'a> {
-        code.one(|b| b.float(self))
+    fn into_bundle(self, code: &'a CodeBuilder, ty: Ty) -> Bundle<'a> {
+        f64::from(self).into_bundle(code, ty)
+    }
+}
+
+impl<'a> IntoBundle<'a> for f64 {
+    fn into_bundle(self, code: &'a CodeBuilder, ty: Ty) -> Bundle<'a> {
+        code.one(|b| if ty == Ty::F64x { b.double(self) } else { b.float(self as f32) })
     }
 }
 
@@ -56,6 +68,7 @@ impl CodeBuilder {
             lanes: target.lanes,
             vector_registers: target.vector_registers,
             fuses_by_lane: target.fuses_by_lane(),
+            has_fma: target.has_fma(),
         }
     }
 
@@ -79,14 +92,18 @@ impl CodeBuilder {
 
     /// The bundle of the one value that `emit` gives.
     pub fn one(&self, emit: impl FnOnce(&mut Builder) -> Value) -> Bundle<'_> {
-        Bundle { code: self, values: [self.with(emit); MOST_INTERLEAVED], len: 1 }
+        Bundle { code: self, values: [self.with(emit); MOST_INTERLEAVED], imaginary: None, len: 1 }
     }
 
     /// A bundle of `len` members, each the first of what `member` gives.
     pub fn each<'a>(&'a self, len: usize, mut member: impl FnMut(usize) -> Bundle<'a>) -> Bundle<'a> {
         let mut bundle = Bundle { len, ..member(0) };
         for index in 1..len {
-            bundle.values[index] = member(index).value();
+            let next = member(index);
+            bundle.values[index] = next.value();
+            if let (Some(own), Some([first, ..])) = (&mut bundle.imaginary, next.imaginary) {
+                own[index] = first;
+            }
         }
         bundle
     }
@@ -97,7 +114,7 @@ impl CodeBuilder {
     }
 
     pub fn float(&self, x: f32) -> Bundle<'_> {
-        x.into_bundle(self, Ty::F32x)
+        self.one(|b| b.float(x))
     }
 
     /// The vector of int32 that has `value(lane)` in each lane.
@@ -155,22 +172,26 @@ impl CodeBuilder {
     }
 }
 
-/// The members of `bundles`, each as long as its counterpart in `model`.
+/// The values of `bundles`, each as long as its counterpart in `model`.
 fn flatten(bundles: &[Bundle], model: &[Bundle]) -> Vec<Value> {
-    bundles
-        .iter()
-        .zip(model)
-        .flat_map(|(bundle, model)| (0..model.len).map(|index| bundle.member(index).value()))
-        .collect()
+    let mut values = Vec::new();
+    for (bundle, model) in bundles.iter().zip(model) {
+        for part in [Some(bundle.values), bundle.imaginary].into_iter().flatten() {
+            values.extend((0..model.len).map(|index| part[index.min(bundle.len - 1)]));
+        }
+    }
+    values
 }
 
 /// Undoes [`flatten`].
 fn regroup<'a>(mut values: &[Value], model: &[Bundle<'a>]) -> Vec<Bundle<'a>> {
     let mut bundles = model.to_vec();
     for bundle in &mut bundles {
-        let (own, rest) = values.split_at(bundle.len);
-        bundle.values[..bundle.len].copy_from_slice(own);
-        values = rest;
+        for part in [Some(&mut bundle.values), bundle.imaginary.as_mut()].into_iter().flatten() {
+            let (own, rest) = values.split_at(bundle.len);
+            part[..bundle.len].copy_from_slice(own);
+            values = rest;
+        }
     }
     bundles
 }
@@ -233,27 +254,55 @@ impl<'a> Bundle<'a> {
     }
 
     pub fn member(self, index: usize) -> Bundle<'a> {
-        Bundle { values: [self.values[index.min(self.len - 1)]; MOST_INTERLEAVED], len: 1, ..self }
+        let only = |part: [Value; MOST_INTERLEAVED]| [part[index.min(self.len - 1)]; MOST_INTERLEAVED];
+        Bundle { values: only(self.values), imaginary: self.imaginary.map(only), len: 1, ..self }
+    }
+
+    /// The complex bundle of which this is the real part.
+    pub fn with_imaginary(self, imaginary: Bundle<'a>) -> Bundle<'a> {
+        let len = self.len.max(imaginary.len);
+        let [real, imaginary] = [self, imaginary].map(|part| self.code.each(len, |index| part.member(index)));
+        Bundle { imaginary: Some(imaginary.values), ..real }
+    }
+
+    pub fn is_complex(self) -> bool {
+        self.imaginary.is_some()
+    }
+
+    /// The real and the imaginary part of a complex bundle.
+    pub fn parts(self) -> [Bundle<'a>; 2] {
+        let imaginary = self.imaginary.expect("the bundle is complex");
+        [self.values, imaginary].map(|values| Bundle { values, imaginary: None, ..self })
+    }
+
+    /// `change` of the bundle, or of each part of a complex one.
+    pub fn on_parts(self, change: impl Fn(Bundle<'a>) -> Bundle<'a>) -> Bundle<'a> {
+        if !self.is_complex() {
+            return change(self);
+        }
+        let [real, imaginary] = self.parts().map(change);
+        real.with_imaginary(imaginary)
     }
 
     pub fn ty(self) -> Ty {
         self.code.with(|b| b.ty(self.value()))
     }
 
-    /// `other` as a bundle, of this one's type if it is an integer literal.
+    /// `other` as a bundle, of this one's type if it is a literal.
     pub fn like(self, other: impl IntoBundle<'a>) -> Bundle<'a> {
         other.into_bundle(self.code, self.ty())
     }
 
     fn by_type(self, float: Kind, integer: Kind) -> Kind {
-        if self.ty() == Ty::F32x { float } else { integer }
+        if self.ty().is_float() { float } else { integer }
     }
 
     pub fn map(self, emit: impl Fn(&mut Builder, Value) -> Value) -> Bundle<'a> {
-        self.code.each(self.len, |index| self.code.one(|b| emit(b, self.values[index])))
+        self.on_parts(|part| self.code.each(self.len, |index| self.code.one(|b| emit(b, part.values[index]))))
     }
 
     pub fn apply<const N: usize>(kind: Kind, operands: [Bundle<'a>; N]) -> Bundle<'a> {
+        debug_assert!(operands.iter().all(|bundle| !bundle.is_complex()), "{kind:?} of complex numbers");
         let code = operands[0].code;
         let len = operands.iter().map(|bundle| bundle.len).max().unwrap_or(1);
         code.each(len, |index| code.one(|b| b.op(kind, &operands.map(|bundle| bundle.member(index).value()))))
@@ -290,8 +339,13 @@ impl<'a> Bundle<'a> {
         self.like(high).min(self)
     }
 
-    /// `self * factor + addend`, rounded once.
+    /// `self * factor + addend`, rounded once where that is no slower.
     pub fn fma(self, factor: impl IntoBundle<'a>, addend: impl IntoBundle<'a>) -> Bundle<'a> {
+        if self.code.has_fma { self.exact_fma(factor, addend) } else { self * factor + addend }
+    }
+
+    /// `self * factor + addend`, rounded once.
+    pub fn exact_fma(self, factor: impl IntoBundle<'a>, addend: impl IntoBundle<'a>) -> Bundle<'a> {
         Bundle::apply(Kind::Fma, [self, self.like(factor), self.like(addend)])
     }
 
@@ -307,14 +361,19 @@ impl<'a> Bundle<'a> {
     /// `then` where this condition holds, `otherwise` elsewhere.
     pub fn select(self, then: impl IntoBundle<'a>, otherwise: impl IntoBundle<'a>) -> Bundle<'a> {
         let then = then.into_bundle(self.code, if self.ty() == Ty::Flag { Ty::I64 } else { Ty::I32x });
-        Bundle::apply(Kind::Select, [self, then, then.like(otherwise)])
+        let otherwise = then.like(otherwise);
+        if !then.is_complex() {
+            return Bundle::apply(Kind::Select, [self, then, otherwise]);
+        }
+        let [real, imaginary] = [0, 1].map(|part| self.select(then.parts()[part], otherwise.parts()[part]));
+        real.with_imaginary(imaginary)
     }
 
     pub fn cast(self, ty: Ty) -> Bundle<'a> {
         if self.ty() == ty { self } else { self.map(|b, value| b.cast(ty, value)) }
     }
 
-    /// Shifts 32-bit lanes by a constant.
+    /// Shifts the lanes of int32, or the bits of float64, by a constant.
     pub fn shift(self, kind: Kind, by: u32) -> Bundle<'a> {
         self.map(|b, value| b.shift_lanes(kind, value, by))
     }

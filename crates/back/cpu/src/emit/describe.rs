@@ -2,7 +2,7 @@
 
 use tenrace_prims::Prim;
 
-use crate::arithmetic::{WORD_BYTES, full_name};
+use crate::arithmetic::full_name;
 use crate::nests::{Access, Nest, Term};
 use crate::schedule::kernel::Kernel;
 use crate::schedule::tiling::{Tiling, column_loop};
@@ -90,7 +90,11 @@ pub fn traffic(kernel: &Kernel) -> u64 {
     let packed = |nest: &Nest, tiling: &Tiling| {
         let strides = &tiling.right_factor(nest).at.strides;
         let moving = (0..nest.extents.len()).filter(|&dim| strides[dim] != 0 || dim == column_loop(nest));
-        if tiling.packed { (WORD_BYTES * moving.map(|dim| nest.extents[dim]).product::<usize>()) as u64 } else { 0 }
+        if tiling.packed {
+            (tiling.right_bytes(nest) * moving.map(|dim| nest.extents[dim]).product::<usize>()) as u64
+        } else {
+            0
+        }
     };
     if let Kernel::Tiles(nest, tiling) = kernel {
         bytes += packed(nest, tiling);

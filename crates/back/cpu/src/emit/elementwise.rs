@@ -1,42 +1,30 @@
-//! The elementwise primitives on bundles.
-//!
-//! A bool is a mask. Floats and integers of up to 32 bits are lanes, the integers kept sign- or zero-extended.
-//! Integers of 64 bits are scalars, and so is any integer while it is divided.
+//! The elementwise primitives on bundles. [`Number`] says how each type is held. An integer of any type is a scalar
+//! while it is divided.
 
 use tenrace_codegen::{Kind, Ty};
 use tenrace_prims::{Combine, Prim};
 use tenrace_tensor::DType;
 
 use super::bundle::{Bundle, CodeBuilder, IntoBundle};
+use super::conversions::{convert, widen, wrap};
 use super::math;
-use crate::arithmetic::Products;
+use crate::arithmetic::{Number, register_type};
 
-pub fn register_type(dtype: DType) -> Ty {
-    match dtype {
-        DType::Bool => Ty::Mask,
-        DType::F32 => Ty::F32x,
-        DType::I64 | DType::U64 => Ty::I64,
-        _ => Ty::I32x,
-    }
-}
-
-/// `bits` is an integer's value or a float's bits.
+/// `bits` is as [`Term::Constant`](crate::nests::Term::Constant) holds it.
 pub fn constant(code: &CodeBuilder, dtype: DType, bits: i64) -> Bundle<'_> {
-    if dtype == DType::F32 {
-        code.float(f32::from_bits(bits as u32))
-    } else {
-        bits.into_bundle(code, register_type(dtype))
-    }
+    let real = bits.into_bundle(code, register_type(dtype));
+    if dtype.is_complex() { real.with_imaginary(real.like(0.0)) } else { real }
 }
 
 /// What changes nothing when it is combined.
 pub fn identity(code: &CodeBuilder, combine: Combine, dtype: DType) -> Bundle<'_> {
-    let spare = 64 - 8 * dtype.size() as u32;
-    let (least, greatest, one) = match dtype {
-        DType::F32 => [f32::NEG_INFINITY, f32::INFINITY, 1.0].map(|x| i64::from(x.to_bits())).into(),
-        DType::Bool => (0, 1, 1),
-        _ if dtype.is_signed() => (i64::MIN >> spare, i64::MAX >> spare, 1),
-        _ => (0, (u64::MAX >> spare) as i64, 1),
+    let spare = || 64 - 8 * dtype.size() as u32;
+    let (least, greatest, one) = match register_type(dtype) {
+        Ty::F32x => [f32::NEG_INFINITY, f32::INFINITY, 1.0].map(|x| i64::from(x.to_bits())).into(),
+        Ty::F64x => [f64::NEG_INFINITY, f64::INFINITY, 1.0].map(|x| x.to_bits() as i64).into(),
+        Ty::Mask => (0, 1, 1),
+        _ if dtype.is_signed() => (i64::MIN >> spare(), i64::MAX >> spare(), 1),
+        _ => (0, (u64::MAX >> spare()) as i64, 1),
     };
     let bits = match combine {
         Combine::Add | Combine::Or | Combine::Replace => 0,
@@ -57,36 +45,27 @@ pub fn combine<'a>(combine: Combine, dtype: DType, old: Bundle<'a>, new: Bundle<
     }
 }
 
-/// `sum + a * b`.
-pub fn multiply_add<'a>(products: Products, a: Bundle<'a>, b: Bundle<'a>, sum: Bundle<'a>) -> Bundle<'a> {
-    let kind = match products {
-        Products::Plain => Kind::Fma,
-        Products::Pairs => Kind::DotPairs,
-        Products::Quads => Kind::DotQuads,
-        Products::SignedQuads => Kind::DotSignedQuads,
-    };
-    Bundle::apply(kind, [a, b, sum])
-}
-
 /// `dtype` is the type of the last operand.
 pub fn apply<'a>(prim: &Prim, dtype: DType, operands: &[Bundle<'a>]) -> Bundle<'a> {
     let x = operands[0];
     let y = operands[operands.len() - 1];
-    match (prim, dtype) {
+    match (prim, Number::in_nest(dtype)) {
         (Prim::Convert { to }, _) => convert(x, dtype, *to),
-        (Prim::Select, DType::Bool) => (x & operands[1]) | (!x & y),
-        (Prim::Select, DType::I64 | DType::U64) => x.cast(Ty::Flag).select(operands[1], y),
+        // Only between float32 and int32, for packing.
+        (Prim::Bitcast { to }, _) => x.cast(register_type(*to)),
+        (Prim::Select, Number::Bool) => (x & operands[1]) | (!x & y),
+        (Prim::Select, Number::WideInteger) => x.cast(Ty::Flag).select(operands[1], y),
         (Prim::Select, _) => x.select(operands[1], y),
-        (_, DType::F32) => float(prim, x, y),
-        (_, DType::Bool) => boolean(prim, x, y),
-        _ => integer(prim, dtype, x, y),
+        (_, Number::Bool) => boolean(prim, x, y),
+        (_, Number::Integer | Number::WideInteger) => integer(prim, dtype, x, y),
+        (_, Number::Half | Number::Float) => float(prim, x, y),
+        (_, Number::Complex(_)) => math::complex::apply(prim, x, y),
     }
 }
 
 fn float<'a>(prim: &Prim, x: Bundle<'a>, y: Bundle<'a>) -> Bundle<'a> {
     match prim {
-        Prim::Real => x,
-        Prim::Imag => x.like(0.0),
+        Prim::Complex => x.with_imaginary(y),
         Prim::Neg => -x,
         Prim::Abs => x.abs(),
         Prim::Floor => x.unary(Kind::FFloor),
@@ -148,7 +127,7 @@ fn integer<'a>(prim: &Prim, dtype: DType, x: Bundle<'a>, y: Bundle<'a>) -> Bundl
         Prim::Max => return less().select(y, x),
         Prim::Min => return less().select(x, y),
         Prim::Abs if dtype.is_signed() => x.max(-x),
-        Prim::Abs | Prim::Floor | Prim::Ceil | Prim::Round | Prim::Real => x,
+        Prim::Abs => x,
         Prim::Neg => -x,
         Prim::Not => !x,
         Prim::Add => x + y,
@@ -186,50 +165,4 @@ fn power<'a>(dtype: DType, x: Bundle<'a>, y: Bundle<'a>) -> Bundle<'a> {
         vec![(exponent & 1).eq(0).select(product, product * base), base * base, exponent.binary(Kind::Shr, 1)]
     });
     if dtype.is_signed() { (y.lt(0) & x.ne(1) & x.ne(-1)).select(0, squared[0]) } else { squared[0] }
-}
-
-/// An integer as a scalar of the same value.
-pub fn widen(x: Bundle, dtype: DType) -> Bundle {
-    if dtype == DType::U32 { x.cast(Ty::I64) & 0xffff_ffff } else { x.cast(Ty::I64) }
-}
-
-/// The low bits of a scalar or of lanes, as the integer type `dtype`.
-pub fn wrap(x: Bundle, dtype: DType) -> Bundle {
-    let x = x.cast(register_type(dtype));
-    let bits = 8 * dtype.size() as u32;
-    match bits {
-        32.. => x,
-        _ if dtype.is_signed() => x.shift(Kind::Shl, 32 - bits).shift(Kind::Sar, 32 - bits),
-        _ => x & ((1 << bits) - 1),
-    }
-}
-
-fn convert(x: Bundle, from: DType, to: DType) -> Bundle {
-    const TWO_TO_63: f32 = (1u64 << 63) as f32;
-    match (from, to) {
-        _ if from == to => x,
-        (DType::F32, DType::Bool) => x.ne(0.0),
-        (_, DType::Bool) => x.ne(0).cast(Ty::Mask),
-        (DType::Bool, DType::F32) => x.select(1.0, 0.0),
-        (DType::Bool, _) => wrap(x.select(1, 0), to),
-        (DType::F32, DType::U64) => {
-            let high = x.like(TWO_TO_63).le(x) & x.lt(2.0 * TWO_TO_63);
-            high.select(x - TWO_TO_63, x).unary(Kind::FloatToWide) ^ high.cast(Ty::Flag).select(i64::MIN, 0)
-        }
-        (DType::F32, DType::U32 | DType::I64) => wrap(x.unary(Kind::FloatToWide), to),
-        (DType::F32, _) => wrap(x.unary(Kind::ToIntTrunc), to),
-        (DType::U64, DType::F32) => {
-            // Halved with its lowest bit kept, it rounds as the whole would.
-            let half = (x.binary(Kind::Shr, 1) | (x & 1)).unary(Kind::WideToFloat);
-            x.lt(0).cast(Ty::Mask).select(half + half, x.unary(Kind::WideToFloat))
-        }
-        (DType::I64, DType::F32) => x.unary(Kind::WideToFloat),
-        (DType::U32, DType::F32) => {
-            x.shift(Kind::Shr, 16).unary(Kind::ToFloat).fma(65536.0, (x & 0xffff).unary(Kind::ToFloat))
-        }
-        (_, DType::F32) => x.unary(Kind::ToFloat),
-        (_, DType::I64 | DType::U64) => widen(x, from),
-        _ if from.size() < to.size() && (to.is_signed() || from.is_unsigned()) => x,
-        _ => wrap(x, to),
-    }
 }

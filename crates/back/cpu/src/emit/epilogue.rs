@@ -5,9 +5,8 @@
 //! they are in the first cache.
 
 use super::bundle::Bundle;
-use super::elementwise::register_type;
 use super::evaluate::{Context, Evaluator, Iteration};
-use crate::arithmetic::{self, WORD_BYTES};
+use crate::arithmetic::{self, register_type};
 use crate::nests::{Address, Nest, Reduction, Term};
 use crate::schedule::loops::MOST_INTERLEAVED;
 use crate::schedule::tiling::{column_loop, row_loop};
@@ -37,19 +36,21 @@ pub struct DeferredEpilogue<'a, 's> {
 impl<'a, 's> DeferredEpilogue<'a, 's> {
     /// `None` unless the epilogue of the tiled `nest` is long, and one of its results has room for the sums.
     pub fn new(context: Context<'a>, nest: &'s Nest) -> Option<Self> {
+        let reduction = nest.reduction()?;
         let store = nest.stores.iter().find(|store| {
             let is_read = nest.loads().any(|load| load.address.buffer == store.to.buffer);
-            nest.exprs[store.value].dtype.size() == WORD_BYTES && !is_read
+            nest.exprs[store.value].dtype.size() == reduction.dtype.size() && !is_read
         })?;
         if !is_long(nest) || !store.to.is_direct() {
             return None;
         }
-        Some(DeferredEpilogue { context, nest, reduction: nest.reduction()?, sums: &store.to })
+        Some(DeferredEpilogue { context, nest, reduction, sums: &store.to })
     }
 
     /// The address of the sums of `iteration`, plus so many columns.
     pub fn sums_at(self, iteration: &Iteration<'a>, column: usize) -> Bundle<'a> {
-        self.context.locate(self.sums, iteration, WORD_BYTES).plus((WORD_BYTES * column) as i64)
+        let size = self.reduction.dtype.size();
+        self.context.locate(self.sums, iteration, size).plus((size * column) as i64)
     }
 
     /// Finishes the rows `first_row..end_row` of `outer`, for at most `width` columns from `first_column`. That is all
@@ -63,7 +64,9 @@ impl<'a, 's> DeferredEpilogue<'a, 's> {
     ) {
         let code = self.context.code;
         let columns = self.nest.extents[column_loop(self.nest)];
-        let mut spans = (1..=MOST_INTERLEAVED).rev().map(|vectors| vectors * code.lanes);
+        let mut spans = (1..=MOST_INTERLEAVED / arithmetic::registers(self.reduction.dtype))
+            .rev()
+            .map(|vectors| vectors * code.lanes);
         let span = spans.find(|&span| width >= columns || width.is_multiple_of(span)).unwrap_or(code.lanes);
         let remainder = columns % span;
         let whole = (columns - remainder) as i64;

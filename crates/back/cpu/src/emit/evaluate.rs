@@ -1,4 +1,7 @@
 //! Evaluates a nest's expressions, and makes its stores, at one iteration of its loops.
+//!
+//! Arithmetic on float16 and bfloat16 is done in float32, and keeps its extra bits from op to op. A value is rounded to
+//! its type where it is stored, and before an op that a small difference could send another way, such as a comparison.
 
 use tenrace_codegen::{Kind, Target, Ty, Width};
 use tenrace_prims::Prim;
@@ -6,8 +9,10 @@ use tenrace_prims::open::Extent;
 use tenrace_tensor::DType;
 
 use super::bundle::{Bundle, CodeBuilder};
-use super::elementwise::{self, register_type, widen, wrap};
+use super::conversions::{round_to_half, widen, wrap};
+use super::{elements, elementwise};
 use crate::affine::Affine;
+use crate::arithmetic::Number;
 use crate::buffer::{BufferId, SIZE_BYTES};
 use crate::nests::{Address, ExprId, Nest, Store, Term};
 
@@ -173,8 +178,10 @@ struct Member {
     count: usize,
 }
 
-fn width(dtype: DType) -> Width {
-    [Width::B8, Width::B16, Width::B32, Width::B64][dtype.size().ilog2() as usize]
+/// Whether the op has steps or poles, or changes the type.
+fn needs_rounded_operands(prim: &Prim) -> bool {
+    use Prim::*;
+    matches!(prim, Convert { .. } | Eq | Ne | Lt | Le | Floor | Ceil | Round | Rem | Pow)
 }
 
 impl<'a, 's> Evaluator<'a, 's> {
@@ -205,6 +212,18 @@ impl<'a, 's> Evaluator<'a, 's> {
         };
         self.values[id] = Some(value);
         value
+    }
+
+    /// Whether the expression's value has no more bits than its type.
+    fn is_rounded(&self, id: ExprId) -> bool {
+        let expr = &self.nest.exprs[id];
+        Number::in_nest(expr.dtype) != Number::Half
+            || matches!(expr.term, Term::Constant(_) | Term::Load(_) | Term::Map(Prim::Convert { .. }, _))
+    }
+
+    fn rounded_value(&mut self, id: ExprId) -> Bundle<'a> {
+        let value = self.value(id);
+        if self.is_rounded(id) { value } else { round_to_half(value, self.nest.exprs[id].dtype) }
     }
 
     /// Makes the stores that follow the reduction loops.
@@ -250,12 +269,11 @@ impl<'a, 's> Evaluator<'a, 's> {
 
     fn map(&mut self, prim: &Prim, operands: &[ExprId]) -> Bundle<'a> {
         let exprs = &self.nest.exprs;
-        let values: Vec<Bundle> = operands.iter().map(|&id| self.value(id)).collect();
+        let rounds = needs_rounded_operands(prim);
+        let values =
+            Vec::from_iter(operands.iter().map(|&id| if rounds { self.rounded_value(id) } else { self.value(id) }));
         let dtype = exprs[operands[operands.len() - 1]].dtype;
-        let is_float_number = |id: ExprId| match exprs[id].term {
-            Term::Constant(bits) => dtype == DType::F32 && !f32::from_bits(bits as u32).is_nan(),
-            _ => false,
-        };
+        let is_float_number = |id: ExprId| exprs[id].float_constant().is_some_and(|number| !number.is_nan());
         // Against a bound that is no NaN, one instruction keeps a NaN in the other operand.
         match (prim, operands.iter().position(|&id| is_float_number(id))) {
             (Prim::Max, Some(bound)) => values[1 - bound].at_least(values[bound]),
@@ -287,95 +305,54 @@ impl<'a, 's> Evaluator<'a, 's> {
     fn load(&self, address: &Address, at: Displaced<'a>, dtype: DType) -> Bundle<'a> {
         let stride = self.lane_stride(&address.at);
         if stride == 0 {
-            return load_into_all_lanes(at.value(), dtype, self.context.stable[address.buffer.0]);
+            return elements::load_one(at.value(), dtype, self.context.stable[address.buffer.0]);
         }
-        let ty = register_type(dtype);
         let lane_bytes = stride * dtype.size() as i64;
-        let lanes = self.each_member(|Member { first, count }| {
+        self.each_member(|Member { first, count }| {
             let at = at.plus(first * lane_bytes);
-            match (dtype.size(), stride) {
-                (1, _) => at.map(|b, at| b.load_bytes(at, count, dtype.is_signed(), false)),
-                (2, _) => load_halves(at, count, dtype),
-                (_, 1) => at.load(ty, count),
-                _ => {
-                    let offsets = self.ramp(lane_bytes, count).value();
-                    at.map(|b, at| b.gather(ty, at, offsets))
-                }
+            if stride == 1 {
+                elements::load(at, dtype, count)
+            } else {
+                elements::gather(at, dtype, self.ramp(lane_bytes, count))
             }
-        });
-        if dtype == DType::Bool { lanes.ne(0) } else { lanes }
+        })
     }
 
-    /// A plain store drops the high bits of an integer by itself, so a conversion that does only that is skipped.
-    fn stored_value(&mut self, store: &Store) -> Bundle<'a> {
+    /// The value to store, and whether it is rounded. A plain store drops the high bits of an integer and rounds a
+    /// half by itself, so a conversion that does only that is skipped.
+    fn stored_value(&mut self, store: &Store) -> (Bundle<'a>, bool) {
         let exprs = &self.nest.exprs;
         if let Term::Map(Prim::Convert { to }, from) = &exprs[store.value].term {
-            let only_narrows = exprs[from[0]].dtype == DType::I32 && to.is_integer() && to.size() < 4;
+            let only_narrows = match (exprs[from[0]].dtype, Number::in_nest(*to)) {
+                (DType::I32, Number::Integer) | (DType::F32, Number::Half) => to.size() < 4,
+                _ => false,
+            };
             if only_narrows && store.scatter.is_none() {
-                return self.value(from[0]);
+                return (self.value(from[0]), false);
             }
         }
-        self.value(store.value)
+        (self.value(store.value), self.is_rounded(store.value))
     }
 
     /// All values come before any store, so that a nest can work in place.
     fn store_all(&mut self, stores: &[&Store]) {
-        let values: Vec<Bundle> = stores.iter().map(|store| self.stored_value(store)).collect();
-        for (store, value) in stores.iter().zip(values) {
+        let values = Vec::from_iter(stores.iter().map(|store| self.stored_value(store)));
+        for (store, (value, is_rounded)) in stores.iter().zip(values) {
             let dtype = self.nest.exprs[store.value].dtype;
             let (at, in_range) = self.address(&store.to, dtype);
             match (store.scatter, in_range) {
                 (Some(combine), Some(in_range)) => self.context.code.only_if(in_range, || {
                     let old = self.load(&store.to, at, dtype);
-                    self.store(at, elementwise::combine(combine, dtype, old, value), dtype);
+                    self.store(at, elementwise::combine(combine, dtype, old, value), dtype, false);
                 }),
-                _ => self.store(at, value, dtype),
+                _ => self.store(at, value, dtype, is_rounded),
             }
         }
     }
 
-    fn store(&self, at: Displaced<'a>, value: Bundle<'a>, dtype: DType) {
-        let code = self.context.code;
-        let value = if dtype == DType::Bool { value.select(1, 0) } else { value };
+    fn store(&self, at: Displaced<'a>, value: Bundle<'a>, dtype: DType, is_rounded: bool) {
         for (index, Member { first, count }) in self.members().into_iter().enumerate() {
-            let at = at.plus(first * dtype.size() as i64);
-            let value = value.member(index);
-            match dtype.size() {
-                4 => at.store(value, count),
-                1 => code.with(|b| b.store_bytes(at.value(), value.value(), count)),
-                2 if count > 1 => store_halves(at, value, count),
-                _ => {
-                    let scalar = value.cast(Ty::I64).value();
-                    code.with(|b| b.store_int(at.value(), scalar, width(dtype)));
-                }
-            }
+            elements::store(at.plus(first * dtype.size() as i64), value.member(index), dtype, count, is_rounded);
         }
     }
-}
-
-fn load_into_all_lanes(at: Bundle, dtype: DType, stable: bool) -> Bundle {
-    let ty = register_type(dtype);
-    if dtype.size() == 4 {
-        return at.map(|b, at| b.load_splat(ty, at, stable));
-    }
-    let scalar = at.map(|b, at| b.load_int(Ty::I64, at, width(dtype), dtype.is_signed(), stable));
-    if dtype == DType::Bool { scalar.ne(0).cast(ty) } else { scalar.cast(ty) }
-}
-
-/// An even `count` of two-byte integers. Each lane takes the word that holds its half, and shifts that to the top and
-/// back.
-fn load_halves(at: Bundle, count: usize, dtype: DType) -> Bundle {
-    let words = at.load(register_type(dtype), count / 2);
-    let spread = Bundle::apply(Kind::Permute, [at.code.lane_constants(|lane| lane / 2), words]);
-    let raised = spread.binary(Kind::Shl, at.code.lane_constants(|lane| 16 - lane % 2 * 16));
-    raised.shift(if dtype.is_signed() { Kind::Sar } else { Kind::Shr }, 16)
-}
-
-/// The low halves of an even `count` of lanes. Each even lane takes its neighbour's half, and those are gathered.
-fn store_halves<'a>(at: Bundle<'a>, value: Bundle<'a>, count: usize) {
-    let own = value & 0xffff;
-    let neighbour = value.map(|b, value| b.swap_lanes(value, 1)).shift(Kind::Shl, 16);
-    let pairs = own | neighbour;
-    let words = Bundle::apply(Kind::Permute, [at.code.lane_constants(|lane| 2 * lane), pairs]);
-    at.store(words, count / 2);
 }

@@ -20,9 +20,11 @@ use tenrace_tensor::DType;
 
 use super::bundle::Bundle;
 use super::evaluate::{Context, Evaluator, Iteration, Lanes};
+use super::products::{multiply_add, widen_word};
 use super::tasks::{Count, Launch, TaskRange};
 use super::{blocks, elementwise};
-use crate::nests::{Guard, Nest, Reduction};
+use crate::arithmetic::Products;
+use crate::nests::{ExprId, Guard, Nest, Reduction};
 use crate::schedule::loops::{LoopSchedule, Vectorisation};
 
 /// Emits the `tasks` of `nests`, which have their first `shared` loops in common.
@@ -302,9 +304,7 @@ impl<'a> LoopEmitter<'a, '_> {
         let in_use = code.each(count.div_ceil(code.lanes), |index| old.member(index));
         let mut evaluator = Evaluator::new(self.context, self.nest, iteration);
         let new = match self.nest.factors() {
-            Some([a, b]) => {
-                elementwise::multiply_add(self.nest.products, evaluator.value(a), evaluator.value(b), in_use)
-            }
+            Some(factors) => self.add_product(factors, &mut evaluator, in_use),
             None => {
                 elementwise::combine(reduction.combine, reduction.dtype, in_use, evaluator.value(reduction.operand))
             }
@@ -320,6 +320,22 @@ impl<'a> LoopEmitter<'a, '_> {
         let is_filled = code.lane_constants(|lane| lane).lt(left.cast(Ty::I64).cast(Ty::I32x));
         let kept = elementwise::apply(&Prim::Select, reduction.dtype, &[is_filled, new, old.member(0)]);
         first_lanes_or(count, kept, old, reduction.dtype)
+    }
+
+    fn add_product(&self, [a, b]: [ExprId; 2], evaluator: &mut Evaluator<'a, '_>, totals: Bundle<'a>) -> Bundle<'a> {
+        let products = self.nest.products;
+        let left = evaluator.value(a);
+        let mut right = evaluator.value(b);
+        if products != Products::Plain && self.nest.exprs[b].dtype == DType::I16 {
+            right = widen_word(products, right.unary(Kind::Narrow));
+        }
+        match self.nest.block_scale() {
+            Some(scale) => {
+                let sum = multiply_add(products, left, right, left.like(0));
+                sum.unary(Kind::ToFloat).fma(evaluator.value(scale), totals)
+            }
+            None => multiply_add(products, left, right, totals),
+        }
     }
 }
 

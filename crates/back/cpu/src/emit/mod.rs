@@ -1,14 +1,16 @@
 //! The fourth step: writes kernels as SSA. Nothing here knows an instruction set: a `Target` gives widths and counts.
 //!
-//! A kernel is `extern "C" fn(operands: *const *mut u8, begin: usize, end: usize)`, and does the tasks `begin..end`.
+//! A kernel is `fn(operands: *const *mut u8, begin: usize, end: usize)`, and does the tasks `begin..end`.
 //! One with buffers for each thread also takes the number of its thread, which every caller passes.
 //! There is one generator for each kind of [`Kernel`]. They run the loops, and leave the expressions to `evaluate`.
 
 mod bands;
 mod blocks;
 mod bundle;
+mod conversions;
 pub mod copy;
 pub mod describe;
+mod elements;
 mod elementwise;
 mod epilogue;
 mod evaluate;
@@ -17,6 +19,7 @@ mod masks;
 mod math;
 pub mod peak;
 mod prefetch;
+mod products;
 pub mod spec;
 mod tasks;
 mod tile;

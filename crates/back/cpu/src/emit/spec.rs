@@ -1,6 +1,7 @@
 //! Separates what a kernel's code depends on from where its operands are, so that layers of one shape share their code.
 
 use tenrace_prims::open::Extent;
+use tenrace_tensor::Tensor;
 
 use crate::buffer::{BufferId, Buffers};
 use crate::schedule::kernel::{Kernel, OperandMut};
@@ -62,9 +63,9 @@ pub fn separate_checked(kernel: Kernel, buffers: &Buffers, sizes: BufferId) -> (
     (spec, operands)
 }
 
-/// The copies that do a detached packing, proved to stay inside their two buffers: the source, and then the result.
-pub fn separate_packing(packing: &Packing, source_bytes: usize) -> Vec<(Spec, Vec<Operand>)> {
-    packing.checked_kernels(source_bytes).into_iter().map(separate).collect()
+/// The copies that do a detached packing, proved to stay inside their buffers: the result, and then the `sources`.
+pub fn separate_packing(packing: &Packing, sources: &[Tensor]) -> Vec<(Spec, Vec<Operand>)> {
+    packing.checked_kernels(sources).into_iter().map(separate).collect()
 }
 
 fn separate(mut kernel: Kernel) -> (Spec, Vec<Operand>) {

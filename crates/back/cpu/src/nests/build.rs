@@ -214,7 +214,9 @@ impl Builder<'_> {
 
     fn load(&self, buffer: BufferId, dtype: DType, at: &Affine) -> Term {
         match &self.buffers[buffer].storage {
-            Storage::Constant(tensor) if tensor.len() == 1 && tensor.dtype() == dtype => Term::Constant(bits(tensor)),
+            Storage::Constant(tensor) if tensor.len() == 1 && tensor.dtype() == dtype && !dtype.is_complex() => {
+                Term::Constant(bits(tensor))
+            }
             _ => Term::Load(Address::direct(buffer, at.clone())),
         }
     }
@@ -248,8 +250,11 @@ impl Builder<'_> {
 
 /// The one element of `scalar`, as [`Term::Constant`] holds it.
 fn bits(scalar: &Tensor) -> i64 {
-    match scalar.values::<f32>() {
-        Ok(values) => i64::from(values[0].to_bits()),
-        Err(_) => scalar.to_i64s().map_or(0, |values| values[0]),
+    let float = || scalar.to_f64s().map_or(0.0, |values| values[0]);
+    match scalar.dtype() {
+        DType::F64 => float().to_bits() as i64,
+        DType::F32 => scalar.values::<f32>().map_or(0, |values| values[0].to_bits().into()),
+        DType::F16 | DType::BF16 => (float() as f32).to_bits().into(),
+        _ => scalar.to_i64s().map_or(0, |values| values[0]),
     }
 }

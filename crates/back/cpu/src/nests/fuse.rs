@@ -19,7 +19,8 @@
 //! node that can join none starts a group of its own, and a node that nothing reads is dropped.
 //!
 //! One kind of map is computed more than once on purpose. A mask such as `column <= row` is large, but takes a few cheap
-//! ops on small values. Storing it would make attention's memory grow with the square of the length.
+//! ops on small values. Storing it would make attention's memory grow with the square of the length. A formula for
+//! weights joins every product that reads it too, since packing evaluates it ahead of all calls.
 
 use tenrace_prims::open::Layout;
 use tenrace_prims::{Combine, Prim};
@@ -244,14 +245,17 @@ impl Fuser<'_> {
         self.uses[part.value].push(path);
     }
 
-    /// Whether each reader of the map computes it. A factor of a product is stored, since tiles only load theirs.
+    /// Whether each reader of the map computes it. Any factor of a product but weights is stored, since tiles only
+    /// load theirs.
     fn is_recomputed(&self, id: NodeId, uses: &[Use]) -> bool {
-        let is_factor = |path: &Use| {
+        let is_in_sum = |path: &Use| {
             let fold = self.groups[path.group].fold.map(|fold| &self.nodes[fold].kind);
-            let sums = matches!(fold, Some(NodeKind::Fold(fold)) if fold.combine == Combine::Add);
-            path.in_reduction && path.repeats && sums
+            path.in_reduction && matches!(fold, Some(NodeKind::Fold(fold)) if fold.combine == Combine::Add)
         };
-        self.costs_to_recompute[id].is_some() && self.needed_in_memory[id].is_none() && !uses.iter().any(is_factor)
+        let is_factor = |path: &Use| is_in_sum(path) && path.repeats;
+        let is_cheap_mask = self.costs_to_recompute[id].is_some() && !uses.iter().any(is_factor);
+        let is_weights = self.nodes[id].is_constant && uses.iter().all(is_in_sum);
+        self.needed_in_memory[id].is_none() && (is_cheap_mask || is_weights)
     }
 
     /// A node that costs nothing to repeat is in every group that reads it, unless it must be in memory anyway.

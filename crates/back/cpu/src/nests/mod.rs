@@ -5,6 +5,7 @@
 
 mod bounds;
 pub mod build;
+mod formulas;
 pub mod fuse;
 mod print;
 mod vectors;
@@ -68,7 +69,7 @@ pub struct Expr {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Term {
-    /// An integer's value, or a float's bits.
+    /// An integer's value, or the bits of a float as registers hold it. A complex constant is real.
     Constant(i64),
     /// The position itself, as an integer.
     Iota(Affine),
@@ -126,6 +127,17 @@ pub struct Access<'a> {
     pub address: &'a Address,
     pub dtype: DType,
     pub writes: bool,
+}
+
+impl Expr {
+    /// Its value, if it is a real float that is constant.
+    pub fn float_constant(&self) -> Option<f64> {
+        match self.term {
+            Term::Constant(bits) if self.dtype == DType::F64 => Some(f64::from_bits(bits as u64)),
+            Term::Constant(bits) if self.dtype.is_float() => Some(f32::from_bits(bits as u32).into()),
+            _ => None,
+        }
+    }
 }
 
 impl Address {
@@ -289,13 +301,31 @@ impl Nest {
     /// The two factors, where the reduction is a sum of products that one instruction can add to.
     pub fn factors(&self) -> Option<[ExprId; 2]> {
         let reduction = self.reduction()?;
-        let product = &self.exprs[reduction.operand];
+        let product = &self.exprs[self.scaled_product().map_or(reduction.operand, |[product, _]| product)];
         let Term::Map(Prim::Mul, factors) = &product.term else { return None };
-        let has_instruction = product.dtype == DType::F32 || self.products != Products::Plain;
+        let has_instruction = matches!(product.dtype, DType::F32 | DType::F64) || self.products != Products::Plain;
         if reduction.combine != Combine::Add || !has_instruction {
             return None;
         }
         Some([factors[0], factors[1]])
+    }
+
+    /// The float by which each product of words is multiplied, where weights have a scale for each block of terms.
+    pub fn block_scale(&self) -> Option<ExprId> {
+        self.scaled_product().map(|[_, scale]| scale)
+    }
+
+    /// The product and the scale, if the terms of the sum are `float(product) * scale` with a product of words.
+    fn scaled_product(&self) -> Option<[ExprId; 2]> {
+        let Term::Map(Prim::Mul, factors) = &self.exprs[self.reduction()?.operand].term else { return None };
+        match &self.exprs[factors[0]] {
+            Expr { dtype: DType::F32, term: Term::Map(Prim::Convert { .. }, from) }
+                if self.products != Products::Plain =>
+            {
+                Some([from[0], factors[1]])
+            }
+            _ => None,
+        }
     }
 
     /// The address that the expression `id` loads, if it is a load without run-time indices.

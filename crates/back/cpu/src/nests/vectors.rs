@@ -3,10 +3,10 @@
 use tenrace_tensor::DType;
 
 use super::{Address, Expr, Nest, Store, Term};
-use crate::arithmetic::has_vector_form;
+use crate::arithmetic::{has_lanes, has_vector_form};
 
 /// The lanes of a gather are 32-bit byte offsets, which this stride keeps from overflowing.
-const GATHER_STRIDE_LIMIT: i64 = 1 << 24;
+const GATHER_STRIDE_LIMIT: i64 = 1 << 23;
 
 impl Nest {
     /// Whether the iterations of the loop `dim` can be the lanes of vectors.
@@ -43,15 +43,16 @@ struct LoopCheck<'a> {
 impl LoopCheck<'_> {
     fn allows_expr(&self, expr: &Expr, varies: bool) -> bool {
         match &expr.term {
-            Term::Reduction(..) => expr.dtype.size() <= 4,
+            Term::Reduction(..) => has_lanes(expr.dtype),
             _ if !varies => true,
             Term::Load(from) => {
                 let stride = from.at.strides[self.dim];
-                let can_gather = expr.dtype.size() == 4 && stride.abs() < GATHER_STRIDE_LIMIT;
+                let can_gather =
+                    (expr.dtype.size() == 4 || expr.dtype == DType::C64) && stride.abs() < GATHER_STRIDE_LIMIT;
                 self.allows_access(from, expr.dtype) && (stride == 1 || can_gather)
             }
             Term::Map(prim, operands) => has_vector_form(prim, self.nest.exprs[operands[0]].dtype, expr.dtype),
-            Term::Constant(_) | Term::Size(_) | Term::Iota(_) | Term::Argument => expr.dtype.size() <= 4,
+            Term::Constant(_) | Term::Size(_) | Term::Iota(_) | Term::Argument => has_lanes(expr.dtype),
         }
     }
 
@@ -63,12 +64,8 @@ impl LoopCheck<'_> {
     }
 
     fn allows_access(&self, address: &Address, dtype: DType) -> bool {
-        let fits_lanes = match dtype.size() {
-            1 | 4 => true,
-            // These are moved in pairs.
-            2 => self.nest.extents[self.dim].is_multiple_of(2) && self.nest.open[self.dim].is_none(),
-            _ => false,
-        };
+        // The parts of complex128 lie interleaved, and there is no op to sort the lanes of float64.
+        let fits_lanes = has_lanes(dtype) && dtype != DType::C128;
         fits_lanes && address.indices.iter().all(|index| !self.varies[index.value])
     }
 }

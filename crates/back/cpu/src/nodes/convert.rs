@@ -9,15 +9,11 @@ use tenrace_prims::open::Layout;
 use tenrace_prims::{Prim, Program};
 use tenrace_tensor::{DType, Result, Tensor, element_count, ensure};
 
-use super::integer_products::IntegerWeights;
 use super::integers::SmallInteger;
 use super::{BlockId, Node, NodeId, NodeKind, Nodes, Region, Shaped};
 use crate::affine::View;
 use crate::arithmetic::is_native;
 use crate::buffer::{BufferId, Buffers, SIZE_BYTES, Storage};
-
-/// How many ops may stand between a constant and the product that it is the weights of.
-const MOST_OPS_ON_WEIGHTS: usize = 4;
 
 /// With `winograd`, the convolutions that gain from it use Winograd's transforms.
 pub fn convert(program: &Program, buffers: &mut Buffers, target: &Target, winograd: bool) -> Result<Nodes> {
@@ -56,7 +52,7 @@ pub(super) struct Converter<'a> {
     pub(super) small_integers: HashMap<NodeId, SmallInteger>,
     pub(super) nodes: Nodes,
     /// The node of each value so far.
-    ids: HashMap<Value, NodeId>,
+    pub(super) ids: HashMap<Value, NodeId>,
     /// The block and the origin that new nodes get.
     block: BlockId,
     origin: Option<Arc<str>>,
@@ -70,7 +66,14 @@ impl Converter<'_> {
             NodeKind::Map(_, operands) => operands.iter().find_map(|&operand| self.nodes[operand].layout.clone()),
             _ => None,
         };
-        self.nodes.list.push(Node { kind, dtype, count, layout, block: self.block, origin: self.origin.clone() });
+        let is_constant = match &kind {
+            NodeKind::Memory(buffer) => self.buffers[*buffer].is_constant(),
+            NodeKind::View(source, _) => self.nodes[*source].is_constant,
+            NodeKind::Map(_, operands) => operands.iter().all(|&operand| self.nodes[operand].is_constant),
+            _ => false,
+        };
+        let origin = self.origin.clone();
+        self.nodes.list.push(Node { kind, dtype, count, layout, is_constant, block: self.block, origin });
         self.nodes.list.len() - 1
     }
 
@@ -247,7 +250,11 @@ impl Converter<'_> {
             }
             _ => dtype,
         };
-        let all_native = operands.iter().map(|x| self.dtype(x.node)).chain([dtype, accumulator]).all(is_native);
+        let all_native = operands
+            .iter()
+            .map(|x| self.dtype(x.node))
+            .chain([dtype, accumulator])
+            .all(|dtype| is_native(dtype, self.target));
         let open = self.program.open();
         if let Some(numbers) = open.and_then(|open| open.numbers(graph.result(op))) {
             return Ok(self.numbers(numbers, dtype));
@@ -259,7 +266,7 @@ impl Converter<'_> {
             Prim::Constant { value } => self.constant(value),
             Prim::TopK { k } => self.push(NodeKind::TopK { scores: operands.remove(0), k }, dtype, count),
             _ if count == 0 && dtype.is_plain() => self.constant(Tensor::zeros(dtype, shape)?),
-            Prim::Reshape { .. } => operands[0].node,
+            Prim::Reshape { .. } | Prim::Bounded { .. } => operands[0].node,
             Prim::Bitcast { .. } => self.push(NodeKind::Bitcast(operands[0].node), dtype, count),
             _ if !all_native => self.push(NodeKind::Interpret(prim, operands, shape.to_vec()), dtype, count),
             _ if graph.kind(op).info().elementwise => {
@@ -269,16 +276,19 @@ impl Converter<'_> {
                     None => self.push(NodeKind::Map(prim, operands), dtype, count),
                 }
             }
-            Prim::Requantize { multipliers, shifts, axis, .. } => {
-                self.requantize(&operands[0], &multipliers, &shifts, axis)
-            }
+            Prim::Requantize { multipliers, shifts, axis, rounding } => match (&multipliers[..], &shifts[..]) {
+                (&[multiplier], &[shift]) if rounding == "exact" && is_native(DType::F64, self.target) => {
+                    self.requantize_exactly(operands[0].node, multiplier, shift)
+                }
+                _ => self.requantize(&operands[0], &multipliers, &shifts, axis),
+            },
             Prim::Transpose { order } if self.is_transposed_product(graph.operands(op)[0], &order) => {
                 self.transposed_product(graph.operands(op)[0], &order)?
             }
             Prim::Iota { axis, .. } => self.iota(shape, axis, dtype),
             Prim::Reduce { .. } | Prim::Scan { .. } | Prim::Window { .. } | Prim::Dot { .. } | Prim::Conv { .. } => {
-                let weights = match graph.operands(op).get(1) {
-                    Some(&second) if accumulator == DType::I32 => self.integer_weights(second, MOST_OPS_ON_WEIGHTS),
+                let weights = match *graph.operands(op) {
+                    [left, right] => self.weights(right).map(|weights| (left, weights)),
                     _ => None,
                 };
                 let total = match open {
@@ -343,22 +353,5 @@ impl Converter<'_> {
         strides[axis] = 1;
         let broadcast = self.view(positions, 0, shape, &strides);
         self.cast(broadcast, dtype)
-    }
-
-    /// `value`, if it is a constant that at most `depth` ops only widen and rearrange.
-    fn integer_weights(&self, value: Value, depth: usize) -> Option<IntegerWeights> {
-        let graph = self.program.graph();
-        let op = graph.definition(value)?;
-        let shape = self.program.shape(value);
-        let source = || self.integer_weights(graph.operands(op)[0], depth.checked_sub(1)?);
-        match self.program.prim(op)? {
-            Prim::Constant { value } => Some(IntegerWeights::row_major(value, shape)),
-            Prim::Transpose { order } => Some(source()?.transposed(&order)),
-            Prim::Reshape { .. } => source()?.reshaped(shape),
-            Prim::Convert { to } if to.is_signed() && self.program.dtype(graph.operands(op)[0]).size() < to.size() => {
-                source()
-            }
-            _ => None,
-        }
     }
 }

@@ -1,13 +1,16 @@
 //! Reductions, scans, pooling and matrix products as folds over views.
 
+use tenrace_ir::Value;
 use tenrace_prims::{Combine, Prim};
 use tenrace_tensor::{DType, Result, Tensor, element_count};
 
 use super::convert::Converter;
 use super::convolution::{ConvolutionSizes, Filter, WindowAxis};
-use super::integer_products::IntegerWeights;
+use super::weights::Weights;
+use super::words::Layer;
 use super::{Fold, NodeId, NodeKind, PaddedAxis, Shaped};
 use crate::affine::{View, row_major};
+use crate::arithmetic::Number;
 
 /// A reduction this long with few results is done in pieces, which threads can share and which round less.
 const LONG_REDUCTION: usize = 1 << 15;
@@ -15,13 +18,13 @@ const FEW_RESULTS: usize = 3;
 const PIECES: usize = 32;
 
 impl Converter<'_> {
-    /// The totals of `prim`, of the type `accumulator`. `shape` is not empty. `weights` are the elements of the second
-    /// operand, where that is a constant of integers.
+    /// The totals of `prim`, of the type `accumulator`. `shape` is not empty. `weights` are the second operand,
+    /// where that is constant, with the value of the first.
     pub(super) fn fold_op(
         &mut self,
         prim: &Prim,
         operands: &[Shaped],
-        weights: Option<IntegerWeights>,
+        weights: Option<(Value, Weights)>,
         shape: &[usize],
         accumulator: DType,
     ) -> Result<NodeId> {
@@ -56,23 +59,31 @@ impl Converter<'_> {
                 Ok(self.fold(*combine, windows, count, padded_axes))
             }
             Prim::Dot { lhs_batch, rhs_batch, lhs_contracting, rhs_contracting, .. } => {
-                // A dense layer is a convolution without spatial axes.
-                if let Some(weights) = weights
-                    && weights.shape.len() == 2
-                    && lhs_batch.is_empty()
-                    && lhs_contracting[..] == [x.shape.len().wrapping_sub(1)]
-                    && let [summed] = rhs_contracting[..]
-                {
-                    let weights = weights.transposed(&[summed, 1 - summed]);
-                    let outputs = weights.shape[1];
-                    let sizes =
-                        ConvolutionSizes { batch: count / outputs, groups: 1, inputs: weights.shape[0], outputs };
-                    if let Some(sum) = self.integer_convolution(unwidened, &weights, &[], sizes)? {
-                        return Ok(sum);
+                let rank = x.shape.len();
+                let sums_last_axes =
+                    lhs_batch.is_empty() && lhs_contracting.iter().copied().eq(rank - lhs_contracting.len()..rank);
+                let faster = match (weights.filter(|_| sums_last_axes), &rhs_contracting[..]) {
+                    (Some((left, weights)), [0, 1]) if accumulator == DType::F32 => self.sum_in_blocks(left, &weights),
+                    // A dense layer is a convolution without spatial axes.
+                    (Some((_, weights)), &[summed]) if weights.shape.len() == 2 => {
+                        let weights = weights.transposed(&[summed, 1 - summed]);
+                        let (inputs, outputs) = (weights.shape[0], weights.shape[1]);
+                        let sizes = ConvolutionSizes { batch: count / outputs, groups: 1, inputs, outputs };
+                        self.narrow_layer(unwidened, Layer { weights: &weights, axes: &[], sizes }, accumulator)?
                     }
+                    _ => None,
+                };
+                if let Some(sum) = faster {
+                    return Ok(sum);
                 }
                 let order = Vec::from_iter(0..shape.len());
-                self.dot(&operands, [lhs_batch, rhs_batch], [lhs_contracting, rhs_contracting], shape, &order)
+                let product = |converter: &mut Self, sides: &[Shaped]| {
+                    converter.dot(sides, [lhs_batch, rhs_batch], [lhs_contracting, rhs_contracting], shape, &order)
+                };
+                if accumulator.is_complex() && self.program.open().is_none() {
+                    return self.by_real_products(&operands, product);
+                }
+                product(self, &operands)
             }
             Prim::Conv { strides, dilations, input_dilations, low, groups, .. } => {
                 let filter = &operands[1];
@@ -87,21 +98,63 @@ impl Converter<'_> {
                     WindowAxis::new(x.shape[a + 1], shape[a + 1], filter.shape[a], strides[a], dilations[a], low[a])
                 };
                 let axes: Vec<WindowAxis> = (0..rank).map(window_axis).collect();
-                let filter = Filter { node: filter.node, offset: 0, strides: row_major(&filter.shape) };
+                let mut filter = Filter { node: filter.node, offset: 0, strides: row_major(&filter.shape) };
                 if input_dilations.iter().any(|&dilation| dilation != 1) {
                     return self.transposed_convolution(x.node, &filter, &axes, sizes, input_dilations, shape);
                 }
-                let faster = match weights {
-                    Some(weights) => self.integer_convolution(unwidened, &weights, &axes, sizes)?,
-                    None => self.winograd_convolution(x.node, filter.node, &axes, sizes),
-                };
-                match faster {
-                    Some(node) => Ok(node),
-                    None => self.convolution(x.node, &filter, axes, sizes),
+                if let Some((_, weights)) = &weights {
+                    let layer = Layer { weights, axes: &axes, sizes };
+                    if let Some(sum) = self.narrow_layer(unwidened, layer, accumulator)? {
+                        return Ok(sum);
+                    }
+                    if let Some(sum) = self.winograd_convolution(x.node, layer)? {
+                        return Ok(sum);
+                    }
+                    // The weights of a depthwise layer are few, and are read as they lie.
+                    if sizes.outputs == 1
+                        && self.as_constant(filter.node).is_none()
+                        && let Some(tensor) = self.evaluate_factor(weights, accumulator)?
+                    {
+                        filter.node = self.constant(tensor);
+                    }
                 }
+                self.convolution(x.node, &filter, axes, sizes)
             }
             other => unreachable!("{other:?} is not a fold"),
         }
+    }
+
+    /// The sums of `layer` over words of the narrow numbers `x`, if there is such a way to do them.
+    fn narrow_layer(&mut self, x: NodeId, layer: Layer, accumulator: DType) -> Result<Option<NodeId>> {
+        match accumulator {
+            _ if layer.weights.block_scales.is_some() => Ok(None),
+            DType::I32 => self.integer_convolution(x, layer),
+            DType::F32 => self.sum_of_bfloats(x, layer),
+            _ => Ok(None),
+        }
+    }
+
+    /// A `product` of complex `sides` as four of their parts, since only those get tiles.
+    fn by_real_products(
+        &mut self,
+        sides: &[Shaped],
+        product: impl Fn(&mut Self, &[Shaped]) -> Result<NodeId>,
+    ) -> Result<NodeId> {
+        let dtype = self.dtype(sides[0].node);
+        let Number::Complex(part_type) = Number::in_nest(dtype) else { unreachable!("the sides are complex") };
+        let [[a, b], [c, d]] = [&sides[0], &sides[1]].map(|side| {
+            [Prim::Real, Prim::Imag].map(|part| {
+                let node = self.push(NodeKind::Map(part, vec![side.node]), part_type, self.count(side.node));
+                Shaped { node, shape: side.shape.clone() }
+            })
+        });
+        let mut parts = Vec::new();
+        for (join, pairs) in [(Prim::Sub, [[&a, &c], [&b, &d]]), (Prim::Add, [[&a, &d], [&b, &c]])] {
+            let [first, second] = pairs.map(|pair| product(self, &pair.map(Shaped::clone)));
+            parts.push(self.map(join, &[first?, second?]));
+        }
+        let count = self.count(parts[0]);
+        Ok(self.push(NodeKind::Map(Prim::Complex, parts), dtype, count))
     }
 
     /// `count` times the total of no elements.

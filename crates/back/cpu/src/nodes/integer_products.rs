@@ -1,122 +1,44 @@
 //! Sums of products of small integers with constant weights, in whichever form is fastest and still exact.
 //!
-//! A plain int32 sum does one product in each lane. Where the range of the input allows it, a lane takes four bytes or
-//! two int16 of neighbouring channels, and one instruction adds all their products. A layer of 64 int8 input channels
-//! is then a layer of 16 words:
-//!
-//! ```text
-//! before:  for k in 0..64:  sum += int32(x[k]) * int32(w[k])
-//! after:   for k in 0..16:  sum = dot_quads(x[4k..4k + 4], w[4k..4k + 4], sum)
-//! ```
-//!
-//! Where the channels do not group, as in a depthwise layer, the sum is done in floats if no total can pass 2^24.
+//! That is quads of bytes if the target has dot products, or if the weights are so small that x86's pairs of byte
+//! products cannot saturate. Otherwise it is pairs of int16. Where the channels do not group into words, as in a
+//! depthwise layer, the sum is done in floats if no total can pass 2^24.
 
-use tenrace_prims::{Combine, Prim};
+use tenrace_ir::Value;
+use tenrace_prims::{ByteProducts, Combine, Prim};
 use tenrace_tensor::{DType, Result, Tensor};
 
+use super::NodeId;
 use super::convert::Converter;
-use super::convolution::{ConvolutionSizes, Filter, WindowAxis};
+use super::convolution::{Filter, WindowAxis};
 use super::integers::{EXACT_IN_FLOAT, Interval, SmallInteger, fits_int32};
-use super::{NodeId, NodeKind};
-use crate::affine::row_major;
-use crate::arithmetic::{Products, WORD_BYTES};
-use crate::buffer::{Encoding, Storage};
+use super::weights::{Bound, Weights};
+use super::words::Layer;
+use crate::arithmetic::{Products, multipliers};
 
-/// A constant of integers, seen with its axes in another order.
-pub(super) struct IntegerWeights {
-    tensor: Tensor,
-    pub shape: Vec<usize>,
-    strides: Vec<i64>,
-}
-
-impl IntegerWeights {
-    pub fn row_major(tensor: Tensor, shape: &[usize]) -> IntegerWeights {
-        IntegerWeights { tensor, shape: shape.to_vec(), strides: row_major(shape) }
-    }
-
-    pub fn transposed(self, order: &[usize]) -> IntegerWeights {
-        let shape = order.iter().map(|&axis| self.shape[axis]).collect();
-        let strides = order.iter().map(|&axis| self.strides[axis]).collect();
-        IntegerWeights { shape, strides, ..self }
-    }
-
-    /// `None` if the weights are transposed.
-    pub fn reshaped(self, shape: &[usize]) -> Option<IntegerWeights> {
-        if self.strides != row_major(&self.shape) {
-            return None;
-        }
-        Some(IntegerWeights::row_major(self.tensor, shape))
-    }
-
-    /// For each index along the last axis, the sum of `term` of its weights.
-    fn column_sums(&self, term: impl Fn(i64) -> i64) -> Result<Vec<i64>> {
-        // The commonest type is read without a copy.
-        match self.tensor.values::<i8>() {
-            Ok(values) => Ok(self.column_sums_of(values, term)),
-            Err(_) => Ok(self.column_sums_of(&self.tensor.to_i64s()?, term)),
-        }
-    }
-
-    fn column_sums_of<T: Copy + Into<i64>>(&self, values: &[T], term: impl Fn(i64) -> i64) -> Vec<i64> {
-        let last = self.shape.len() - 1;
-        let columns = self.shape[last];
-        let mut sums = vec![0; columns];
-        for (number, run) in values.chunks_exact(self.strides[last] as usize).enumerate() {
-            sums[number % columns] += run.iter().map(|&weight| term(weight.into())).sum::<i64>();
-        }
-        sums
-    }
-}
-
-/// One convolution of integers. The axes of its weights are the taps, the input channel and the output channel.
-#[derive(Clone, Copy)]
-struct Layer<'a> {
-    weights: &'a IntegerWeights,
-    axes: &'a [WindowAxis],
-    sizes: ConvolutionSizes,
-}
-
-impl Layer<'_> {
-    /// Whether the weights fit `dtype`, and the input channels group into words of it.
-    fn packs_as(self, dtype: DType) -> bool {
-        Interval::of(self.weights.tensor.dtype()).fits(dtype)
-            && self.sizes.inputs.is_multiple_of(WORD_BYTES / dtype.size())
-            && self.sizes.outputs > 1
-    }
-
-    fn columns(self) -> usize {
-        self.sizes.groups * self.sizes.outputs
-    }
-}
+/// The most words whose products are added as int16.
+const MOST_WORDS_IN_HALVES: usize = 2;
 
 impl Converter<'_> {
-    /// An int32 convolution of narrow integers with constant `weights`, if there is a fast way to do it.
-    pub(super) fn integer_convolution(
-        &mut self,
-        x: NodeId,
-        weights: &IntegerWeights,
-        axes: &[WindowAxis],
-        sizes: ConvolutionSizes,
-    ) -> Result<Option<NodeId>> {
-        let weight_type = weights.tensor.dtype();
+    /// An int32 convolution of the narrow integers `x`, if there is a fast way to do it.
+    pub(super) fn integer_convolution(&mut self, x: NodeId, layer: Layer) -> Result<Option<NodeId>> {
+        let weights = layer.weights;
         let has_huge_stride = weights.strides.iter().any(|&stride| stride >= 1 << 22);
-        if !fits_int32(self.dtype(x)) || !fits_int32(weight_type) || has_huge_stride {
+        if !fits_int32(self.dtype(x)) || !fits_int32(weights.dtype) || has_huge_stride {
             return Ok(None);
         }
-        let layer = Layer { weights, axes, sizes };
         let input = self.small_integer(x);
-        let terms = (weights.tensor.len() / layer.columns()) as i64;
-        let largest_weight = Interval::of(weight_type).high + 1;
-        let mut magnitude = input.range().magnitude().saturating_mul(largest_weight).saturating_mul(terms);
+        let terms = (weights.count() / layer.columns()) as i64;
+        let mut magnitude = input.range().magnitude().saturating_mul(weights.range().magnitude()).saturating_mul(terms);
 
-        let sum = if let Some(sum) = self.sum_of_quads(input, layer)? {
+        let sum = if let Some(sum) = self.sum_of_quads(x, layer)? {
             sum
-        } else if input.range().fits(DType::I16) && layer.packs_as(DType::I16) {
-            let halves = if self.dtype(x) == DType::I16 { x } else { self.materialise(input, DType::I16) };
+        } else if input.range().fits(DType::I16) && weights.range().fits(DType::I16) && layer.has_words_of(DType::I16) {
+            let halves = self.in_type(x, 0, DType::I16);
             self.sum_of_words(halves, layer, Products::Pairs)?
         } else {
-            let largest_column = weights.column_sums(i64::abs)?.into_iter().max().unwrap_or(0);
-            magnitude = input.range().magnitude().saturating_mul(largest_column);
+            let Some(sizes) = self.column_sums(weights, i64::abs)? else { return Ok(None) };
+            magnitude = input.range().magnitude().saturating_mul(sizes.into_iter().max().unwrap_or(0));
             if magnitude > EXACT_IN_FLOAT {
                 return Ok(None);
             }
@@ -127,28 +49,64 @@ impl Converter<'_> {
         Ok(Some(self.track(SmallInteger::new(sum, range), DType::I32)))
     }
 
-    /// The sum by the target's dot products of bytes, if it has them and the layer suits them.
+    /// The integers `x` less `shift`, in the type `dtype`, which holds them.
+    fn in_type(&mut self, x: NodeId, shift: i64, dtype: DType) -> NodeId {
+        if self.dtype(x) == dtype && shift == 0 {
+            return x;
+        }
+        let small = self.small_integer(x);
+        self.materialise(small.plus(-shift), dtype)
+    }
+
+    /// The form in which the target multiplies bytes by these weights, whose terms run along `axis`, and the type of the
+    /// bytes.
+    fn quads_for(&self, weights: &Weights, axis: usize) -> Option<(Products, DType)> {
+        if !weights.range().fits(DType::I8) {
+            return None;
+        }
+        match multipliers(self.target).bytes {
+            ByteProducts::Signed => return Some((Products::SignedQuads, DType::I8)),
+            ByteProducts::Unsigned => return Some((Products::Quads, DType::U8)),
+            ByteProducts::UnsignedIfBounded => {}
+            ByteProducts::None => return None,
+        }
+        // Each int16 sums two of the four weights of every word.
+        let largest_sum = |words: usize| match weights.bound {
+            Some(Bound { axis: own, run, sums }) if own == axis && run.is_multiple_of(2) && words == 1 => {
+                sums.magnitude()
+            }
+            Some(Bound { axis: own, run, sums }) if own == axis && run.is_multiple_of(4 * words) => sums.magnitude(),
+            _ => 2 * words as i64 * weights.range().magnitude(),
+        };
+        let fits = |&words: &usize| {
+            weights.shape[axis].is_multiple_of(4 * words) && i64::from(u8::MAX) * largest_sum(words) <= i16::MAX.into()
+        };
+        let words = (1..=MOST_WORDS_IN_HALVES).rfind(fits)?;
+        Some((Products::SmallQuads { words }, DType::U8))
+    }
+
+    /// The sum over quads of bytes, if the target and the layer suit them.
     ///
     /// The input may be shifted into the range of the byte that the instruction takes, and the shift added back after:
     /// `Σ x w = Σ (x - shift) w + shift Σ w`.
-    fn sum_of_quads(&mut self, input: SmallInteger, layer: Layer) -> Result<Option<NodeId>> {
-        let range = input.range();
-        if !self.target.dot_products || range.high - range.low >= 256 || !layer.packs_as(DType::I8) {
+    fn sum_of_quads(&mut self, x: NodeId, layer: Layer) -> Result<Option<NodeId>> {
+        let range = self.small_integer(x).range();
+        let Some((products, byte)) = self.quads_for(layer.weights, layer.input_axis()) else { return Ok(None) };
+        if range.high - range.low >= 256 || !layer.has_words_of(byte) {
             return Ok(None);
         }
-        let is_signed = self.target.signed_dot_products();
-        let byte = if is_signed { DType::I8 } else { DType::U8 };
-        let shift = if range.fits(byte) { 0 } else { range.low - Interval::of(byte).low };
+        if range.fits(byte) {
+            let bytes = self.in_type(x, 0, byte);
+            return self.sum_of_words(bytes, layer, products).map(Some);
+        }
         // Padding takes no part in the sum, so a shift could not be undone at the borders.
-        if shift != 0 && layer.axes.iter().any(WindowAxis::is_padded) {
+        if layer.axes.iter().any(WindowAxis::is_padded) {
             return Ok(None);
         }
-        let bytes = self.materialise(input.plus(-shift), byte);
-        let sum = self.sum_of_words(bytes, layer, if is_signed { Products::SignedQuads } else { Products::Quads })?;
-        if shift == 0 {
-            return Ok(Some(sum));
-        }
-        let column_sums = layer.weights.column_sums(|weight| weight)?;
+        let Some(column_sums) = self.column_sums(layer.weights, |weight| weight)? else { return Ok(None) };
+        let shift = range.low - Interval::of(byte).low;
+        let bytes = self.in_type(x, shift, byte);
+        let sum = self.sum_of_words(bytes, layer, products)?;
         let corrections: Vec<i32> = column_sums.into_iter().map(|sum| (sum * shift) as i32).collect();
         let corrections = self.constant(Tensor::vector(&corrections));
         let rows = self.count(sum) / layer.columns();
@@ -156,36 +114,47 @@ impl Converter<'_> {
         Ok(Some(self.map(Prim::Add, &[sum, corrections])))
     }
 
-    /// The sum over words, each of which holds neighbouring channels of the narrow integers `x`.
-    fn sum_of_words(&mut self, x: NodeId, layer: Layer, products: Products) -> Result<NodeId> {
-        let Layer { weights, axes, sizes } = layer;
-        let per_word = WORD_BYTES / self.dtype(x).size();
-        let input_axis = axes.len();
-        let count = weights.tensor.len();
-        let encoding = Encoding::NarrowIntegers {
-            dtype: weights.tensor.dtype(),
-            count: per_word,
-            stride: weights.strides[input_axis],
-        };
-        let buffer = self.buffers.add(Storage::Encoded(weights.tensor.clone(), encoding), WORD_BYTES * count);
-        let words = self.push(NodeKind::Bitcast(x), DType::I32, self.count(x) / per_word);
-        let node = self.push(NodeKind::Memory(buffer), DType::I32, count);
-        let mut filter = Filter { node, offset: 0, strides: weights.strides.clone() };
-        filter.strides[input_axis] *= per_word as i64;
-
-        let sizes = ConvolutionSizes { inputs: sizes.inputs / per_word, ..sizes };
-        let sum = self.convolution(words, &filter, axes.to_vec(), sizes)?;
-        if let NodeKind::Fold(fold) = &mut self.nodes.list[sum].kind {
-            debug_assert_eq!(fold.combine, Combine::Add);
-            fold.products = products;
-        }
-        Ok(sum)
-    }
-
+    /// The weights are a plain constant.
     fn sum_of_floats(&mut self, input: SmallInteger, layer: Layer) -> Result<NodeId> {
         let floats = self.materialise(input, DType::F32);
-        let weights = tenrace_prims::evaluate(&Prim::Convert { to: DType::F32 }, &[&layer.weights.tensor])?;
+        let integers = self.as_constant(layer.weights.node).expect("its columns have been summed");
+        let weights = tenrace_prims::evaluate(&Prim::Convert { to: DType::F32 }, &[integers])?;
         let filter = Filter { node: self.constant(weights), offset: 0, strides: layer.weights.strides.clone() };
         self.convolution(floats, &filter, layer.axes.to_vec(), layer.sizes)
+    }
+
+    /// The product of `left`, whose last two axes are the blocks and their terms, with `weights` that have block scales.
+    /// `None` unless `left` is narrow integers as float32, and suits the target's words. Each block is then summed in
+    /// integers.
+    pub(super) fn sum_in_blocks(&mut self, left: Value, weights: &Weights) -> Option<NodeId> {
+        let scales = weights.block_scales?;
+        let (Prim::Convert { .. }, &[integers]) = self.definition(left)? else { return None };
+        let x = self.ids[&integers];
+        let products = match self.quads_for(weights, 1) {
+            Some((products, byte)) if self.dtype(x) == byte => products,
+            _ if self.dtype(x) == DType::I16 => Products::Pairs,
+            _ => return None,
+        };
+        let per_word = if products == Products::Pairs { 2 } else { 4 };
+        let &[blocks, block, outputs] = &weights.shape[..] else { return None };
+        let largest_sum = self.small_integer(x).range().magnitude() * weights.range().magnitude() * block as i64;
+        if !block.is_multiple_of(8) || outputs == 1 || largest_sum > i32::MAX.into() {
+            return None;
+        }
+
+        let rows = self.count(x) / (blocks * block);
+        let space = [rows, outputs, blocks, block / per_word];
+        let [_, outputs_apart, _, words] = space.map(|size| size as i64);
+        let left = self.words_of_input(x);
+        let left = self.view(left, 0, &space, &[blocks as i64 * words, 0, words, 1]);
+        let right = self.words_of_weights(weights, 1, per_word);
+        let right = self.view(right, 0, &space, &[0, 1, words * outputs_apart, outputs_apart]);
+        let scales = self.view(scales, 0, &space, &[0, 1, outputs_apart, 0]);
+        let product = self.map(Prim::Mul, &[left, right]);
+        let product = self.cast(product, DType::F32);
+        let scaled = self.map(Prim::Mul, &[product, scales]);
+        let sum = self.fold(Combine::Add, scaled, rows * outputs, Vec::new());
+        self.set_products(sum, products);
+        Some(sum)
     }
 }

@@ -46,7 +46,10 @@ impl Interval {
     }
 
     pub fn fits(self, dtype: DType) -> bool {
-        let limits = Interval::of(dtype);
+        self.is_within(Interval::of(dtype))
+    }
+
+    pub fn is_within(self, limits: Interval) -> bool {
         limits.low <= self.low && self.high <= limits.high
     }
 
@@ -126,7 +129,7 @@ impl Converter<'_> {
     }
 
     /// `prim(x, scalar)`, where `x` is an int32 or a float32 node.
-    fn map_with_scalar(&mut self, prim: Prim, x: NodeId, scalar: i64) -> NodeId {
+    pub(super) fn map_with_scalar(&mut self, prim: Prim, x: NodeId, scalar: i64) -> NodeId {
         let is_float = self.dtype(x) == DType::F32;
         let scalar =
             self.constant(if is_float { Tensor::scalar(scalar as f32) } else { Tensor::scalar(scalar as i32) });
@@ -251,5 +254,35 @@ impl Converter<'_> {
             offset: 0,
         };
         self.track(product, DType::I32)
+    }
+
+    /// As [`Converter::requantize`], with the reference kernels' two roundings: to `-shift` bits after the point with
+    /// halves up, then to an integer with halves away from zero. Together they are one floor. The first rounding moves
+    /// the point from which a product goes away from zero, from a half to a half less `2^(shift - 1)`.
+    pub(super) fn requantize_exactly(&mut self, x: NodeId, multiplier: i64, shift: i64) -> NodeId {
+        let scale = multiplier as f64 * 2f64.powi(shift as i32 - 31);
+        let nudge = if shift < 0 { 2f64.powi(shift as i32 - 1) } else { 0.0 };
+        let (small, count) = (self.small_integer(x), self.count(x));
+        let magnitude = ((small.range().magnitude() as f64 * scale.abs()) as i64 + 2).min(1 << 30);
+        let apply = |this: &mut Self, prim, x, scalar: f64| {
+            let scalar = this.constant(Tensor::scalar(scalar));
+            let scalar = this.splat(scalar, count);
+            this.map(prim, &[x, scalar])
+        };
+        let x = self.materialise(small, if self.dtype(small.base) == DType::F32 { DType::F32 } else { DType::I32 });
+        let x = self.cast(x, DType::F64);
+        // `x` is whole, so this is the nudge with its sign.
+        let signed_nudge = apply(self, Prim::Min, x, nudge);
+        let signed_nudge = apply(self, Prim::Max, signed_nudge, -nudge);
+        let product = apply(self, Prim::Mul, x, scale);
+        let product = apply(self, Prim::Add, product, 0.5);
+        let mut product = self.map(Prim::Add, &[product, signed_nudge]);
+        if magnitude == 1 << 30 {
+            product = apply(self, Prim::Min, product, magnitude as f64);
+            product = apply(self, Prim::Max, product, -magnitude as f64);
+        }
+        let whole = self.map(Prim::Floor, &[product]);
+        let whole = self.cast(whole, DType::I32);
+        self.track(SmallInteger::new(whole, Interval::around_zero(magnitude)), DType::I32)
     }
 }

@@ -20,7 +20,9 @@ mod integer_products;
 mod integers;
 mod movement;
 mod open;
+mod weights;
 mod winograd;
+mod words;
 
 use std::sync::Arc;
 
@@ -46,6 +48,8 @@ pub struct Node {
     pub count: usize,
     /// In an open program, the elements that need computing. `None` for all of them, which is never wrong.
     pub layout: Option<Layout>,
+    /// It is a constant, or views and maps make it of constants.
+    pub is_constant: bool,
     pub block: BlockId,
     /// The node of the model that this comes from.
     pub origin: Option<Arc<str>>,

@@ -13,8 +13,8 @@ use tenrace_prims::{Combine, Prim};
 use tenrace_tensor::{DType, Result, Tensor, element_count, ensure};
 
 use super::convert::Converter;
-use super::integer_products::IntegerWeights;
 use super::movement::position;
+use super::weights::Weights;
 use super::{NodeId, NodeKind, Part, Shaped};
 use crate::affine::{DynamicIndex, View, row_major};
 
@@ -120,7 +120,7 @@ impl Converter<'_> {
         op: Op,
         mut prim: Prim,
         mut operands: Vec<Shaped>,
-        weights: Option<IntegerWeights>,
+        weights: Option<(Value, Weights)>,
         accumulator: DType,
     ) -> Result<NodeId> {
         let graph = self.program.graph();

@@ -1,6 +1,7 @@
 //! The bytes of an object as they gather. Each kernel and each weight is added once, however many steps use it.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use tenrace_codegen::{Function, Target};
@@ -24,21 +25,24 @@ pub struct PlacedKernel {
 pub struct Contents<'a> {
     pub target: &'a Target,
     pub code: Vec<u8>,
+    /// Where each function lies in `code`.
+    pub functions: Vec<Range<usize>>,
     pub weights: Vec<u8>,
     pool: Arc<Pool>,
     kernels: HashMap<Spec, PlacedKernel>,
     routines: HashMap<&'static str, BasedAddress>,
-    /// The tensor keeps the address in its key from being reused.
-    constants: HashMap<WeightsId, (BasedAddress, Tensor)>,
+    /// The tensors keep the addresses in their key from being reused.
+    constants: HashMap<WeightsId, (BasedAddress, Vec<Tensor>)>,
     packer: Packer,
 }
 
 impl<'a> Contents<'a> {
     pub fn new(target: &'a Target) -> Contents<'a> {
-        let pool = Arc::new(Pool::new(std::thread::available_parallelism().map_or(1, usize::from)));
+        let pool = Arc::new(Pool::new(tenrace_platform::cores()));
         Contents {
             target,
             code: Vec::new(),
+            functions: Vec::new(),
             weights: vec![0; weights::HEADER_BYTES],
             packer: Packer::new(&pool),
             pool,
@@ -59,7 +63,10 @@ impl<'a> Contents<'a> {
     }
 
     fn add_code(&mut self, bytes: &[u8]) -> BasedAddress {
-        BasedAddress::new(base::CODE, append(&mut self.code, bytes, ALIGNMENT))
+        let start = append(&mut self.code, bytes, ALIGNMENT);
+        let number = self.functions.len();
+        self.functions.push(start..self.code.len());
+        BasedAddress::new(base::CODE, if self.target.is_virtual() { number } else { start })
     }
 
     /// The kernel for each of `specs`. New ones are compiled on all threads.
@@ -83,18 +90,18 @@ impl<'a> Contents<'a> {
         if let Some((address, _)) = self.constants.get(&weights.id()) {
             return Ok(*address);
         }
-        let source = weights.source.bytes();
+        let source = weights.sources[0].bytes();
         let offset = match &weights.packing {
             None => append(&mut self.weights, source, source.len().next_power_of_two().min(ALIGNMENT)),
             Some(packing) => {
                 let offset = append(&mut self.weights, &[], ALIGNMENT);
                 self.weights.resize(offset + packing.bytes(), 0);
-                self.packer.pack(packing, source, &mut self.weights[offset..])?;
+                self.packer.pack(packing, &weights.sources, &mut self.weights[offset..])?;
                 offset
             }
         };
         let address = BasedAddress::new(base::WEIGHTS, offset);
-        self.constants.insert(weights.id(), (address, weights.source.clone()));
+        self.constants.insert(weights.id(), (address, weights.sources.clone()));
         Ok(address)
     }
 

@@ -11,6 +11,8 @@ mod script;
 mod team;
 mod words;
 
+use std::ops::Range;
+
 use tenrace_codegen::Target;
 use tenrace_prims::Program;
 use tenrace_tensor::{Error, ErrorKind, Result, ensure};
@@ -34,6 +36,9 @@ use crate::schedule::{Schedule, Variant};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sections {
     pub code: Vec<u8>,
+    /// Where each function lies in `code`. In WebAssembly the address of a function is its place in this list, and that
+    /// of the code is 0.
+    pub functions: Vec<Range<usize>>,
     pub weights: Vec<u8>,
     /// The memory that one call needs. What it holds at the start does not matter.
     pub scratch_bytes: usize,
@@ -68,12 +73,25 @@ impl Sections {
 
         let Script { mut contents, records, checks, scratch_bytes, .. } = script;
         let first_record = contents.table(records.into_iter().flat_map(Record::words));
-        let Contents { code, mut weights, .. } = contents;
+        let Contents { code, functions, mut weights, .. } = contents;
         let word = target.pointer_bytes();
         weights[..word].copy_from_slice(&(first_record as u64).to_le_bytes()[..word]);
         check_size(scratch_bytes.max(weights.len()), target)?;
-        Ok(Sections { code, weights, scratch_bytes, team_bytes: team::BYTES, checks, help_offset, dismiss_offset })
+        Ok(Sections {
+            code,
+            functions,
+            weights,
+            scratch_bytes,
+            team_bytes: team::BYTES,
+            checks,
+            help_offset,
+            dismiss_offset,
+        })
     }
+}
+
+fn most_threads(target: &Target) -> usize {
+    if target.is_virtual() { 1 } else { MOST_THREADS }
 }
 
 /// Generated code compares offsets as signed words, so no piece of memory may be larger than those reach.
@@ -95,7 +113,7 @@ fn add_program(script: &mut Script, program: &Program) -> Result<()> {
     let mut retry = None;
     if schedule.may_retry() {
         let plain = Schedule::new(program, target, Variant::Retry)?;
-        retry = Some(script.add(&Plan::new(program, plain, target, MOST_THREADS)?, None)?);
+        retry = Some(script.add(&Plan::new(program, plain, target, most_threads(target))?, None)?);
     }
     let starts = add_for_each_team(script, program, &schedule, retry)?;
     script.patch_to_next(to_jump_table);
@@ -118,7 +136,7 @@ fn add_for_each_team(
 ) -> Result<Vec<usize>> {
     let mut starts = Vec::new();
     let mut start_for_any_team = None;
-    for threads in (0..=MOST_THREADS.ilog2()).map(|power| 1 << power) {
+    for threads in (0..=most_threads(script.contents.target).ilog2()).map(|power| 1 << power) {
         let plan = Plan::new(program, schedule.clone(), script.contents.target, threads)?;
         let start = match start_for_any_team {
             _ if plan.has_buffers_per_thread() => script.add(&plan, retry)?,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tenrace_codegen::{Isa, Target};
 use tenrace_pool::{Direction, Pool};
-use tenrace_tensor::Result;
+use tenrace_tensor::{Result, Tensor};
 
 use crate::emit::spec::{self, Operand, Spec};
 use crate::emit::{self, codegen_error};
@@ -27,20 +27,21 @@ impl Packer {
 
     /// Fills `packed`, which is zeroed. The packing is [`Packing::detached`].
     #[allow(unsafe_code)]
-    pub fn pack(&mut self, packing: &Packing, source: &[u8], packed: &mut [u8]) -> Result<()> {
+    pub fn pack(&mut self, packing: &Packing, sources: &[Tensor], packed: &mut [u8]) -> Result<()> {
         assert_eq!(packed.len(), packing.bytes());
-        for (spec, operands) in spec::separate_packing(packing, source.len()) {
+        for (spec, operands) in spec::separate_packing(packing, sources) {
             let Some(host) = &self.host else {
-                interpret(&spec, &operands, source, packed)?;
+                interpret(&spec, &operands, sources, packed)?;
                 continue;
             };
             if !self.kernels.contains_key(&spec) {
                 let kernel = jit::compile(&[&spec], host, &self.processor.pool, None)?.remove(0);
                 self.kernels.insert(spec.clone(), kernel);
             }
-            let buffers = [source.as_ptr().expose_provenance(), packed.as_mut_ptr().expose_provenance()];
+            let mut buffers = vec![packed.as_mut_ptr().expose_provenance()];
+            buffers.extend(sources.iter().map(|source| source.bytes().as_ptr().expose_provenance()));
             let table: Vec<usize> = operands.iter().map(|operand| operand.address(&buffers)).collect();
-            // SAFETY: the copy was checked against the sizes of both slices, and was compiled for this host.
+            // SAFETY: the copy was checked against the sizes of all its buffers, and was compiled for this host.
             unsafe { self.kernels[&spec].call(&table, &[], &self.processor, Direction::Forwards) };
         }
         Ok(())
@@ -48,13 +49,19 @@ impl Packer {
 }
 
 /// Runs a copy's kernel SSA. The interpreter has one piece of memory, so all that it touches goes there.
-fn interpret(spec: &Spec, operands: &[Operand], source: &[u8], packed: &mut [u8]) -> Result<()> {
+fn interpret(spec: &Spec, operands: &[Operand], sources: &[Tensor], packed: &mut [u8]) -> Result<()> {
     // Any target would do whose pointers can hold the host's.
     let (function, launch) = emit::kernel(spec, &Target::new(Isa::Avx2));
-    let table_offset = packed.len() + source.len();
-    let mut memory = [packed, source, &vec![0; size_of::<u64>() * operands.len()]].concat();
+    let mut memory = packed.to_vec();
+    let mut offsets = vec![0];
+    for source in sources {
+        offsets.push(memory.len());
+        memory.extend_from_slice(source.bytes());
+    }
+    let table_offset = memory.len();
+    memory.resize(table_offset + size_of::<u64>() * operands.len(), 0);
     let start = memory.as_ptr().addr();
-    let buffers = [start + packed.len(), start];
+    let buffers = Vec::from_iter(offsets.iter().map(|offset| start + offset));
     for (word, operand) in memory[table_offset..].chunks_mut(size_of::<u64>()).zip(operands) {
         word.copy_from_slice(&(operand.address(&buffers) as u64).to_le_bytes());
     }
@@ -67,7 +74,7 @@ fn interpret(spec: &Spec, operands: &[Operand], source: &[u8], packed: &mut [u8]
 #[cfg(test)]
 mod tests {
     use tenrace_prims::{Builder, Prim};
-    use tenrace_tensor::{DType::F32, Tensor};
+    use tenrace_tensor::DType::F32;
 
     use super::*;
     use crate::schedule::{Schedule, Variant};
@@ -87,10 +94,10 @@ mod tests {
         let variants = [Variant::Fastest, Variant::Retry];
         for (target, variant) in Isa::ALL.map(Target::new).iter().zip(variants.into_iter().cycle()) {
             let schedule = Schedule::new(&program, target, variant).unwrap();
-            let (source, packing) = schedule.packed[0].1.detached(&schedule.buffers);
+            let (sources, packing) = schedule.packed[0].1.detached(&schedule.buffers);
             let [native, interpreted] = [Target::all_on_host().pop(), None].map(|host| {
                 let mut packed = vec![0; packing.bytes()];
-                Packer { host, ..Packer::new(&pool) }.pack(&packing, source.bytes(), &mut packed).unwrap();
+                Packer { host, ..Packer::new(&pool) }.pack(&packing, &sources, &mut packed).unwrap();
                 packed
             });
             assert!(native == interpreted && native.iter().any(|&byte| byte != 0));

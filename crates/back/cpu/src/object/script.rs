@@ -142,7 +142,7 @@ impl Writer<'_, '_> {
         Ok(match self.plan.buffer(buffer).place {
             Place::Input(index) => BasedAddress::new(base::INPUTS + index, 0),
             Place::Output(index) => self.output(index),
-            Place::Weights(number) if self.plan.weights[number].source.dtype().is_plain() => {
+            Place::Weights(number) if self.plan.weights[number].sources[0].dtype().is_plain() => {
                 self.script.contents.place(&self.plan.weights[number])?
             }
             Place::Scratch(offset) => BasedAddress::new(base::SCRATCH, scratch::ARENA + offset),
@@ -248,7 +248,7 @@ impl Writer<'_, '_> {
             Action::TopK(_) => return Err(Error::unsupported("top-k cannot be compiled ahead of time")),
             Action::Interpret { prim, operands, result } => {
                 let mut types = operands.iter().chain([result]).map(|tensor| tensor.dtype);
-                let dtype = types.find(|&dtype| !is_native(dtype)).unwrap_or(result.dtype);
+                let dtype = types.find(|&dtype| !is_native(dtype, self.script.contents.target)).unwrap_or(result.dtype);
                 let op = full_name(prim);
                 let mut text = format!("{op} of {dtype} has no generated code, so it cannot be compiled ahead of time");
                 if let Some(node) = &step.origin {

@@ -71,26 +71,26 @@ pub enum Place {
     Object,
 }
 
-/// A constant, and the layout that kernels read it in if that is not its own. The packing is [`Packing::detached`].
+/// One constant as it is, or a packing and the constants that it reads. The packing is [`Packing::detached`].
 #[derive(Clone)]
 pub struct Weights {
-    pub source: Tensor,
+    pub sources: Vec<Tensor>,
     pub packing: Option<Packing>,
 }
 
-/// Equal for weights that come from the very same bytes in the same way. Whoever keeps one keeps the source too, so
-/// that its address is not reused.
+/// Equal for weights that come from the very same bytes in the same way. Whoever keeps one keeps the sources too, so
+/// that their addresses are not reused.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct WeightsId {
-    address: usize,
-    bytes: usize,
+    /// The address and the size of each source.
+    sources: Vec<(usize, usize)>,
     packing: Option<Packing>,
 }
 
 impl Weights {
     pub fn id(&self) -> WeightsId {
-        let bytes = self.source.bytes();
-        WeightsId { address: bytes.as_ptr().addr(), bytes: bytes.len(), packing: self.packing.clone() }
+        let sources = self.sources.iter().map(|source| (source.bytes().as_ptr().addr(), source.bytes().len()));
+        WeightsId { sources: sources.collect(), packing: self.packing.clone() }
     }
 }
 
@@ -169,22 +169,22 @@ fn place_buffers(schedule: &Schedule, arena_offsets: &[usize]) -> (Vec<PlacedBuf
     let packings: HashMap<BufferId, &Packing> = schedule.packed.iter().map(|(id, packing)| (*id, packing)).collect();
     let mut placed = Vec::with_capacity(schedule.buffers.count());
     let mut weights = Vec::new();
-    let mut add_weights = |source: &Tensor, packing: Option<Packing>| {
-        weights.push(Weights { source: source.clone(), packing });
+    let mut add_weights = |sources: Vec<Tensor>, packing: Option<Packing>| {
+        weights.push(Weights { sources, packing });
         Place::Weights(weights.len() - 1)
     };
     for (id, buffer) in schedule.buffers.iter() {
         let place = match &buffer.storage {
             Storage::Input(index) => Place::Input(*index),
             Storage::Output(index) => Place::Output(*index),
-            Storage::Constant(tensor) if mentions[id.0] > 0 => add_weights(tensor, None),
+            Storage::Constant(tensor) if mentions[id.0] > 0 => add_weights(vec![tensor.clone()], None),
             Storage::Packed => {
-                let (source, packing) = packings[&id].detached(&schedule.buffers);
-                add_weights(source, Some(packing))
+                let (sources, packing) = packings[&id].detached(&schedule.buffers);
+                add_weights(sources, Some(packing))
             }
             Storage::Scratch | Storage::PerThread(_) => Place::Scratch(arena_offsets[id.0]),
             Storage::RetryFlag => Place::RetryFlag,
-            Storage::Object | Storage::Constant(_) | Storage::Encoded(..) => Place::Object,
+            Storage::Object | Storage::Constant(_) | Storage::WinogradFilter(_) => Place::Object,
         };
         let is_per_thread = matches!(buffer.storage, Storage::PerThread(_));
         placed.push(PlacedBuffer {

@@ -181,7 +181,7 @@ impl LoadedPlan {
 
     fn new_output(&self, index: usize, sizes: &[usize]) -> Result<Tensor> {
         let result = &self.plan.results[index];
-        let Some(open) = &self.plan.open else { return Tensor::zeros(result.dtype, &result.shape) };
+        let Some(open) = &self.plan.open else { return Tensor::to_overwrite(result.dtype, &result.shape) };
         Tensor::zeros(result.dtype, &Vec::from_iter(open.results[index].iter().map(|axis| axis.count_at(sizes))))
     }
 

@@ -148,7 +148,7 @@ impl Frame<'_> {
     fn whole_tensor(&self, buffer: BufferId) -> Option<&Tensor> {
         match self.loaded.plan.buffer(buffer).place {
             Place::Input(index) => Some(&self.inputs[index]),
-            Place::Weights(number) => Some(&self.loaded.plan.weights[number].source),
+            Place::Weights(number) => Some(&self.loaded.plan.weights[number].sources[0]),
             _ => self.objects.get(&buffer),
         }
     }

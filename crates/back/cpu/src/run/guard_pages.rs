@@ -29,9 +29,7 @@ impl Guarded {
         let memory = Memory::new(room + 2 * PAGE)?;
         for page in [memory.address(), memory.address() + PAGE + room] {
             // SAFETY: the page lies in a mapping that nothing else has yet.
-            if unsafe { libc::mprotect(std::ptr::with_exposed_provenance_mut(page), PAGE, libc::PROT_NONE) } != 0 {
-                return Err(std::io::Error::last_os_error().into());
-            }
+            unsafe { tenrace_platform::forbid_access(std::ptr::with_exposed_provenance_mut(page), PAGE) }?;
         }
         let offset = match edge {
             Edge::Start => PAGE,
@@ -52,7 +50,7 @@ impl Guarded {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, unix))]
 mod tests {
     use std::os::fd::AsRawFd;
 

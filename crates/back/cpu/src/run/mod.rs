@@ -45,7 +45,7 @@ pub(crate) struct PackedWeights {
     pub memory: Arc<Memory>,
     pub offset: usize,
     /// Packed weights are cached by the address of their source, which this keeps from being reused.
-    pub _source: Tensor,
+    pub _sources: Vec<Tensor>,
 }
 
 /// A plan that is compiled when it is first needed.
@@ -83,6 +83,11 @@ impl LoadedPlan {
         steps
     }
 
+    /// The bytes of the copies of weights that its kernels read.
+    pub fn packed_bytes(&self) -> usize {
+        self.plan.weights.iter().filter_map(|weights| weights.packing.as_ref()).map(|packing| packing.bytes()).sum()
+    }
+
     /// The bytes that a call works in, besides its inputs and outputs.
     pub fn arena_bytes(&self) -> usize {
         self.plan.arena_bytes
@@ -95,7 +100,7 @@ impl LoadedPlan {
     fn address_of_weights(&self, number: usize) -> usize {
         match &self.packed[number] {
             Some(packed) => packed.address(),
-            None => self.plan.weights[number].source.bytes().as_ptr().expose_provenance(),
+            None => self.plan.weights[number].sources[0].bytes().as_ptr().expose_provenance(),
         }
     }
 }

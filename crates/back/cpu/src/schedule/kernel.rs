@@ -117,10 +117,10 @@ impl Kernel {
         }
     }
 
-    /// Whether every access stays inside its buffer. Encoded weights have no memory until they are packed.
+    /// Whether every access stays inside its buffer. Winograd's filters have no memory until they are packed.
     pub fn is_in_bounds(&self, buffers: &Buffers) -> bool {
         let size = |buffer: BufferId| match buffers[buffer].storage {
-            Storage::Encoded(..) => 0,
+            Storage::WinogradFilter(_) => 0,
             _ => buffers[buffer].bytes,
         };
         if let Kernel::Bands(bands) = self {

@@ -73,14 +73,16 @@ impl Vectorisation {
     }
 
     fn along(dim: Option<usize>, nest: &Nest, target: &Target) -> Vectorisation {
-        let body = body_cycles(nest, dim, target);
+        let widest = nest.exprs.iter().map(|expr| arithmetic::registers(expr.dtype)).max().unwrap_or(1);
+        let body = body_cycles(nest, dim, target) * widest as f64;
         let extent = dim.map_or(1, |dim| nest.extents[dim]);
         let vectors = nest.iterations() / extent * extent.div_ceil(target.lanes);
         let mut cycles = body * vectors as f64;
         if dim.is_some_and(|dim| dim >= nest.parallel) {
             cycles += JOIN_CYCLES * nest.parallel_extents().iter().product::<usize>() as f64;
         }
-        let interleaved = if body > HEAVY_BODY_CYCLES && target.vector_registers < 32 { 2 } else { MOST_INTERLEAVED };
+        let is_crowded = body > HEAVY_BODY_CYCLES * widest as f64 && target.vector_registers < 32;
+        let interleaved = (if is_crowded { 2 } else { MOST_INTERLEAVED } / widest).max(1);
         Vectorisation { dim, width: interleaved * target.lanes, cycles }
     }
 }

@@ -52,10 +52,15 @@ pub fn can_skip(bands: &Bands) -> bool {
     let [scores] = &first.stores[..] else { return false };
     let keys = first.extents[column_loop(first)];
     let has_plain_loops = |nest: &Nest, other_loop: usize| {
-        let is_on_floats = nest.reduction().is_some_and(|sum| sum.dtype == DType::F32);
+        let are_floats = |ids: [ExprId; 2]| ids.iter().all(|&id| nest.exprs[id].dtype == DType::F32);
+        let is_on_floats = nest.factors().is_some_and(are_floats);
         is_on_floats && nest.extents.len() == bands.shared + 2 && nest.open[other_loop].is_none()
     };
-    if keys < FEWEST_KEYS || !has_plain_loops(first, bands.shared + 1) || !has_plain_loops(last, bands.shared) {
+    if keys < FEWEST_KEYS
+        || first.exprs[scores.value].dtype != DType::F32
+        || !has_plain_loops(first, bands.shared + 1)
+        || !has_plain_loops(last, bands.shared)
+    {
         return false;
     }
     if last.extents[column_loop(last)] > MOST_VALUE_COLUMNS
@@ -173,7 +178,7 @@ impl Proof<'_> {
         for expr in &nest.exprs {
             values.push(match &expr.term {
                 Term::Load(address) => self.load(address, keys)?,
-                Term::Constant(bits) if expr.dtype == DType::F32 && f32::from_bits(*bits as u32).is_finite() => Finite,
+                Term::Constant(_) if expr.float_constant().is_some_and(f64::is_finite) => Finite,
                 Term::Reduction(combine, operand) => match (combine, values[*operand]) {
                     _ if keys < nest.parallel => return None,
                     (Combine::Max, Score) => Maximum,

@@ -9,7 +9,7 @@ mod align;
 pub mod arena;
 pub mod bands;
 mod copies;
-mod encodings;
+mod filter_transform;
 mod joiner;
 pub mod kernel;
 pub mod loops;

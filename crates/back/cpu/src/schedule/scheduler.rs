@@ -10,7 +10,7 @@ use super::relayout::Relayout;
 use super::step::{Action, Step, TopK};
 use super::tiling::{self, Tiling};
 use super::transforms::{InputTransform, OutputTransform};
-use crate::buffer::{BufferId, Buffers, Encoding, Storage, TensorBuffer};
+use crate::buffer::{BufferId, Buffers, Storage, TensorBuffer};
 use crate::nests::Nest;
 use crate::nests::build::{Built, NeedsMemory, Request, build};
 use crate::nests::fuse::{Group, fuse};
@@ -271,14 +271,32 @@ impl<'a> Scheduler<'a> {
                 epilogue: nest,
             }));
         }
-        let is_constant = |buffer| matches!(self.buffers[buffer].storage, Storage::Constant(_) | Storage::Encoded(..));
+        let is_constant = |buffer| self.buffers[buffer].is_constant();
         if let Some((nest, tiling)) = tiling::choose(&nest, self.target, &is_constant) {
             return Ok(Kernel::Tiles(nest, tiling));
         }
-        if tiling::is_worthwhile(&nest) && !request.is_fold_alone(self.nodes) {
+        if !tiling::is_worthwhile(&nest, &is_constant) {
+            return Ok(Kernel::plain_loops(nest));
+        }
+        if !request.is_fold_alone(self.nodes) {
             return Err(NeedsMemory(fold));
         }
-        Ok(Kernel::plain_loops(nest))
+        match self.repeated_formula(&nest, fold) {
+            Some(formula) => Err(NeedsMemory(formula)),
+            None => Ok(Kernel::plain_loops(nest)),
+        }
+    }
+
+    /// The node of a factor of the product `fold` that is a formula, if `nest` would compute it many times over.
+    fn repeated_formula(&self, nest: &Nest, fold: NodeId) -> Option<NodeId> {
+        let NodeKind::Fold(fold) = &self.nodes[fold].kind else { return None };
+        let NodeKind::Map(_, factors) = &self.nodes[fold.operand].kind else { return None };
+        factors.iter().zip(nest.factors()?).find_map(|(&node, expr)| match &self.nodes[node].kind {
+            NodeKind::View(source, view) if nest.direct_load(expr).is_none() && self.nodes[node].is_constant => {
+                Some(*source).filter(|&source| view.repeats(self.nodes[source].count) && self.nodes[source].count > 1)
+            }
+            _ => None,
+        })
     }
 
     fn add_kernel(&mut self, block: BlockId, origin: NodeId, mut kernel: Kernel, members: &[NodeId]) {
@@ -293,20 +311,14 @@ impl<'a> Scheduler<'a> {
 
     /// Constant weights are always packed, once. Another right factor is packed in each call, where that pays.
     fn pack_right_factor(&mut self, block: BlockId, origin: NodeId, nest: &mut Nest, tiling: &mut Tiling) {
-        let source = tiling.right_factor(nest).buffer;
-        let constant_encoding = match self.buffers[source].storage {
-            Storage::Constant(_) => Some(Encoding::Plain),
-            Storage::Encoded(_, encoding) => Some(encoding),
-            _ => None,
-        };
-        let packing = Packing::new(nest, tiling, constant_encoding.unwrap_or(Encoding::Plain), self.target);
-        if constant_encoding.is_some() {
+        let packing = Packing::new(nest, tiling, self.buffers, self.target);
+        if packing.is_constant(self.buffers) {
             let buffer = self.buffers.add(Storage::Packed, packing.bytes());
             packing.redirect(nest, tiling, buffer, self.target);
             self.packed.push((buffer, packing));
         } else if packing.pays_at_run_time(nest, tiling.vectors * self.target.lanes) {
             let buffer = self.buffers.add(Storage::Scratch, packing.bytes());
-            let copies = packing.nests_for_call(buffer, nest, tiling);
+            let copies = packing.nests_for_call(buffer, nest);
             packing.redirect(nest, tiling, buffer, self.target);
             for copy in copies {
                 self.push(block, origin, Action::Run(Kernel::plain_loops(copy)));

@@ -18,11 +18,13 @@
 //! factor is the one that stands still along them, and the *rows* are a loop along which the *right* factor does. Every
 //! size of tile that fits the registers is priced by a model of the CPU's ports, and the cheapest wins.
 
-use tenrace_codegen::Target;
+use tenrace_codegen::{Feature, Target};
+use tenrace_tensor::DType;
 
-use crate::arithmetic::{Products, WORD_BYTES};
+use crate::affine::Affine;
+use crate::arithmetic::{Products, registers};
 use crate::buffer::BufferId;
-use crate::nests::{Address, ExprId, Nest};
+use crate::nests::{Address, ExprId, Nest, Term};
 
 /// Multiply-adds that start each cycle, loads likewise, and the cycles until a multiply-add's result.
 const FMA_PORTS: f64 = 2.0;
@@ -49,7 +51,7 @@ const FEWEST_WORTHWHILE_PRODUCTS: usize = 1 << 12;
 pub struct Tiling {
     /// The load that differs from row to row.
     pub left: ExprId,
-    /// The load that all rows share.
+    /// The load that all rows share. Until it is packed, it may be a formula.
     pub right: ExprId,
     /// The left factor differs from column to column too, as in a depthwise convolution.
     pub depthwise: bool,
@@ -95,6 +97,16 @@ impl Tiling {
         factor(nest, self.right)
     }
 
+    /// The size of an element of the left factor.
+    pub fn left_bytes(&self, nest: &Nest) -> usize {
+        nest.exprs[self.left].dtype.size()
+    }
+
+    /// The same for the right factor, which is less where tiles widen it.
+    pub fn right_bytes(&self, nest: &Nest) -> usize {
+        nest.exprs[self.right].dtype.size()
+    }
+
     /// The parallel loops, in the order in which tasks count them: the outer ones that move the right factor, then the
     /// columns, then the loops that share a panel. Packed weights lie in the same order.
     pub fn task_order(&self, nest: &Nest) -> Vec<usize> {
@@ -123,18 +135,20 @@ impl Tiling {
     }
 }
 
-/// Whether the nest is a sum of products of loads, large enough to be worth a nest of its own for tiles' sake.
-pub fn is_worthwhile(nest: &Nest) -> bool {
-    let Some([first, second]) = nest.factors() else { return false };
-    let (Some(first), Some(second)) = (nest.direct_load(first), nest.direct_load(second)) else { return false };
+/// Whether the nest is a sum of products of loads or weights, large enough to be worth a nest of its own for tiles' sake.
+pub fn is_worthwhile(nest: &Nest, is_constant: &dyn Fn(BufferId) -> bool) -> bool {
+    let Some(factors) = nest.factors() else { return false };
+    let [Some(first), Some(second)] = factors.map(|factor| nest.strides_of_factor(factor, is_constant)) else {
+        return false;
+    };
     if nest.is_scan() {
         return false;
     }
-    // Words of narrow integers exist only packed.
+    // Words of weights are slow to make, unless packing does it.
     if nest.products != Products::Plain {
         return true;
     }
-    let is_reused = |load: &Address| load.at.strides[..nest.parallel].contains(&0);
+    let is_reused = |strides: Vec<i64>| strides[..nest.parallel].contains(&0);
     nest.iterations() >= FEWEST_WORTHWHILE_PRODUCTS && (is_reused(first) || is_reused(second))
 }
 
@@ -154,8 +168,9 @@ pub fn choose(nest: &Nest, target: &Target, is_constant: &dyn Fn(BufferId) -> bo
     let Roles { left, right, depthwise, .. } = roles;
     let taps = nest.extents[nest.extents.len() - 1];
     let has_few_taps = taps <= MOST_TAPS_IN_REGISTERS && nest.open[nest.extents.len() - 1].is_none();
-    let taps_in_registers = depthwise && nest.products == Products::Plain && has_few_taps;
-    let by_lane = target.multiplies_by_lane() && !depthwise && nest.products != Products::Pairs;
+    let taps_in_registers = depthwise && nest.exprs[left].dtype == DType::F32 && has_few_taps;
+    let sum_registers = registers(nest.exprs[left].dtype);
+    let by_lane = target.multiplies_by_lane() && !depthwise && nest.products != Products::Pairs && sum_registers == 1;
 
     let mut typical = nest.clone();
     if nest.open[row_loop(&nest)].is_some() {
@@ -166,7 +181,7 @@ pub fn choose(nest: &Nest, target: &Target, is_constant: &dyn Fn(BufferId) -> bo
         let free_registers = target.vector_registers - taps - 1;
         TileSize { height: typical.extents[row_loop(&nest)].min(free_registers).min(MOST_DEPTHWISE_ROWS), vectors: 1 }
     } else {
-        CostModel { nest: &typical, target, depthwise, by_lane }.best_tile()
+        CostModel { nest: &typical, target, depthwise, by_lane, sum_registers }.best_tile()
     };
     let tiling = Tiling {
         left,
@@ -198,21 +213,23 @@ impl Roles {
         let [mut left, mut right] = nest.factors()?;
         let columns = column_loop(nest);
         // Only plain products commute.
-        if nest.direct_load(right)?.at.strides[columns] == 0 && nest.products == Products::Plain {
+        if nest.strides_of_factor(right, is_constant)?[columns] == 0 && nest.products == Products::Plain {
             std::mem::swap(&mut left, &mut right);
         }
         let left_strides = &nest.direct_load(left)?.at.strides;
-        let right_strides = &nest.direct_load(right)?.at.strides;
+        let right_strides = nest.strides_of_factor(right, is_constant)?;
+        let right_load = nest.direct_load(right);
         let depthwise = left_strides[columns] != 0;
         let rows = (0..columns).rfind(|&dim| right_strides[dim] == 0 && nest.extents[dim] > 1);
 
         let factors_suit = match (left_strides[columns], right_strides[columns]) {
-            (1, 1) => rows.is_some(),
+            (1, 1) => rows.is_some() && right_load.is_some() && nest.block_scale().is_none(),
             (0, 1) => true,
             // Without rows to share a transposed right factor, its own rows are better summed across the lanes, unless
             // it is packed once and for all, and fills the lanes.
             (0, _) => {
-                let are_weights = is_constant(nest.direct_load(right)?.buffer) && nest.extents[columns] >= WIDE_LAYER;
+                let are_weights =
+                    right_load.is_none_or(|load| is_constant(load.buffer)) && nest.extents[columns] >= WIDE_LAYER;
                 rows.is_some() || are_weights || nest.products != Products::Plain || right_strides.last() != Some(&1)
             }
             _ => false,
@@ -227,11 +244,22 @@ impl Roles {
         let stores_suit = nest.stores.iter().all(|store| !store.in_reduction && store.to.at.strides[columns] == 1);
         // Tiles are whole panels wide, so they run past the end of open columns.
         let columns_suit = nest.extents[columns] > 1 && (nest.open[columns].is_none() || nest.may_overrun);
-        if !stores_suit || !columns_suit || !nest.can_vectorise(columns) {
+        let scales_suit =
+            nest.block_scale().is_none_or(|id| nest.direct_load(id).is_some_and(|at| at.at.strides[columns] == 1));
+        if !stores_suit || !columns_suit || !scales_suit || !as_if_packed(nest, right).can_vectorise(columns) {
             return None;
         }
         Some(Roles { left, right, depthwise, rows })
     }
+}
+
+/// `nest` with a right factor whose columns lie side by side, as those of a packed one do.
+fn as_if_packed(nest: &Nest, right: ExprId) -> Nest {
+    let mut packed = nest.clone();
+    let strides = (0..nest.extents.len()).map(|dim| i64::from(dim == column_loop(nest))).collect();
+    packed.exprs[right].term = Term::Load(Address::direct(BufferId::NULL, Affine { offset: 0, strides }));
+    packed.remove_unused();
+    packed
 }
 
 /// Gives a guard without taps a reduction loop of one iteration. Says whether each guard then moves forwards with one
@@ -299,6 +327,8 @@ struct CostModel<'a> {
     target: &'a Target,
     depthwise: bool,
     by_lane: bool,
+    /// The registers of one vector of sums, or of a factor.
+    sum_registers: usize,
 }
 
 impl CostModel<'_> {
@@ -339,12 +369,14 @@ impl CostModel<'_> {
             let right = if height > 1 { vectors } else { 1 };
             let products = match self.nest.products {
                 Products::Pairs if self.target.multiplies_by_lane() => 2,
-                Products::Pairs if !self.target.dot_products => 1,
+                Products::Pairs if !self.target.has(Feature::DotProducts) => 1,
+                // Each further word takes as many registers as the first, and one for its products.
+                Products::SmallQuads { words } => words + (words - 1) * (1 + right),
                 _ => 0,
             };
             1 + right + products
         };
-        sums + operands <= self.target.vector_registers
+        (sums + operands) * self.sum_registers <= self.target.vector_registers
     }
 
     /// What one iteration of the reduction loops takes in all the tiles, the smaller ones at the edges included.
@@ -376,7 +408,8 @@ impl CostModel<'_> {
             height as f64
         };
         let loads = vectors as f64 + left_loads;
-        let bottleneck = (sums / FMA_PORTS).max(loads / LOAD_PORTS).max(FMA_LATENCY * 1.1);
+        let busiest_port = (sums / FMA_PORTS).max(loads / LOAD_PORTS) * self.sum_registers as f64;
+        let bottleneck = busiest_port.max(FMA_LATENCY * 1.1);
         // Among equals, fewer loads and fewer tiles win.
         bottleneck + 0.05 * loads + 0.05 * vectors as f64 + 0.1
     }
@@ -390,7 +423,7 @@ impl CostModel<'_> {
 fn panels_per_task(nest: &Nest, right: ExprId, tile: TileSize, target: &Target) -> usize {
     let columns = nest.extents[column_loop(nest)];
     let depth = nest.reduction_length();
-    let right_strides = &factor(nest, right).at.strides;
+    let right_strides = nest.strides_of_factor(right, &|_| true).expect("it is tiled");
     let sharing_loops = (0..column_loop(nest)).rev().take_while(|&dim| right_strides[dim] == 0);
     let rows: usize = sharing_loops.map(|dim| nest.extents[dim]).product();
     let batches = nest.iterations() / (rows * columns * depth);
@@ -398,7 +431,7 @@ fn panels_per_task(nest: &Nest, right: ExprId, tile: TileSize, target: &Target) 
 
     let width = tile.vectors * target.lanes;
     let panels = columns.div_ceil(width);
-    let bytes = WORD_BYTES * panels * width * depth;
+    let bytes = nest.exprs[right].dtype.size() * panels * width * depth;
     let mut blocks = if bytes <= target.l2 / 4 { 1 } else { bytes.div_ceil(target.l2 / 16).next_multiple_of(2) };
     // Without many batches, the threads have only rows and panels to share.
     if batches < 8 {

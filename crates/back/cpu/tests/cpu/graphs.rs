@@ -5,7 +5,7 @@ use tenrace_ir::Value;
 use tenrace_prims::{Builder, Combine, Prim, Program};
 use tenrace_tensor::{DType, Result, Tensor};
 
-use crate::{NATIVE, assert_agree, awkward, compilers, for_each_seed, pick, whole_numbers};
+use crate::{NATIVE, accumulator, assert_agree, awkward, compilers, converted, for_each_seed, pick, whole_numbers};
 
 struct Generator<'a> {
     rng: &'a mut Rng,
@@ -78,12 +78,18 @@ impl Generator<'_> {
 
     /// Keeps floats small, so that they stay exact.
     fn tamed(&mut self, x: Value) -> Value {
-        if self.builder.dtype(x) != DType::F32 {
+        let dtype = self.builder.dtype(x);
+        if dtype.is_complex() {
+            let parts = [Prim::Real, Prim::Imag].map(|prim| self.builder.apply(prim, &[x]).unwrap());
+            let parts = parts.map(|part| self.tamed(part));
+            return self.builder.apply(Prim::Complex, &parts).unwrap();
+        }
+        if !dtype.is_float() {
             return x;
         }
-        let shape = self.builder.shape(x).to_vec();
-        [(Prim::Max, -30f32), (Prim::Min, 30.0)].into_iter().fold(x, |x, (prim, bound)| {
-            let bound = self.builder.splat(&Tensor::scalar(bound), &shape).unwrap();
+        let (shape, most) = (self.builder.shape(x).to_vec(), if dtype == DType::BF16 { 15f32 } else { 30.0 });
+        [(Prim::Max, -most), (Prim::Min, most)].into_iter().fold(x, |x, (prim, bound)| {
+            let bound = self.builder.splat(&converted(&Tensor::scalar(bound), dtype), &shape).unwrap();
             self.builder.apply(prim, &[x, bound]).unwrap()
         })
     }
@@ -102,7 +108,10 @@ impl Generator<'_> {
             }
             5 => (Prim::Select, vec![self.like(DType::Bool, &shape)?, x, self.like(dtype, &shape)?]),
             6 => {
-                let to = pick(self.rng, &[DType::F32, DType::F32, DType::I32, DType::F64]);
+                let to = pick(
+                    self.rng,
+                    &[DType::F32, DType::F32, DType::I32, DType::F64, DType::F16, DType::BF16, DType::C64],
+                );
                 let small = self.builder.apply(Prim::Convert { to: DType::I8 }, &[x])?;
                 (Prim::Convert { to }, vec![small])
             }
@@ -136,14 +145,17 @@ impl Generator<'_> {
             REDUCE | 15 => {
                 let axes: Vec<usize> = (0..rank).filter(|&other| other == axis || self.rng.u8(..4) == 0).collect();
                 let kept = (0..rank).map(|axis| if axes.contains(&axis) { 1 } else { shape[axis] }).collect();
-                let total =
-                    self.builder.apply(Prim::Reduce { combine, axes, accumulator: dtype, result: dtype }, &[x])?;
+                let total = self
+                    .builder
+                    .apply(Prim::Reduce { combine, axes, accumulator: accumulator(dtype), result: dtype }, &[x])?;
                 let total = self.builder.apply(Prim::Reshape { shape: kept }, &[total])?;
                 if self.rng.bool() {
                     return Ok(total);
                 }
                 (Prim::Sub, vec![x, self.builder.apply(Prim::Broadcast { shape }, &[total])?])
             }
+            // The interpreter rounds each running total of halves, and generated code need not.
+            SCAN if accumulator(dtype) != dtype && combine == Combine::Add => return Ok(x),
             SCAN => (Prim::Scan { combine, axis }, vec![x]),
             17 => {
                 let (index_type, count) = (pick(self.rng, &NATIVE[1..9]), awkward(self.rng, 9));
@@ -170,7 +182,7 @@ impl Generator<'_> {
                     rhs_batch,
                     lhs_contracting,
                     rhs_contracting,
-                    accumulator: dtype,
+                    accumulator: accumulator(dtype),
                     result: dtype,
                 };
                 (dot, vec![x, self.like(dtype, &[shape[axis], columns])?])

@@ -5,7 +5,7 @@ use tenrace_ir::Value;
 use tenrace_prims::{Builder, Combine, Prim, Program, evaluate};
 use tenrace_tensor::{DType, Tensor};
 
-use crate::{NATIVE, assert_agree, awkward, compilers, for_each_seed, pick, whole_numbers};
+use crate::{NATIVE, accumulator, assert_agree, awkward, compilers, converted, for_each_seed, pick, whole_numbers};
 
 /// `prim` on an input and a second operand that may be a constant, with or without a bias, a residual and a
 /// long activation after it.
@@ -19,35 +19,47 @@ fn layer(rng: &mut Rng, prim: Prim, dtype: DType, shapes: [&[usize]; 2]) -> (Pro
     let x = input(&mut builder, shapes[0]);
     let w = if constant { builder.constant(weights) } else { input(&mut builder, shapes[1]) };
     let mut y = builder.apply(prim, &[x, w]).unwrap();
-    if epilogue {
+    // A sum of halves may keep bits for its epilogue that the interpreter rounds away.
+    if epilogue && dtype != DType::BF16 {
         let shape = builder.shape(y).to_vec();
         let bias = input(&mut builder, &[&vec![1; shape.len() - 1], &shape[shape.len() - 1..]].concat());
         let bias = builder.apply(Prim::Broadcast { shape: shape.clone() }, &[bias]).unwrap();
-        y = [(Prim::Add, bias), (Prim::Max, input(&mut builder, &shape))]
+        let activation = if dtype.is_complex() { Prim::Sub } else { Prim::Max };
+        y = [(Prim::Add, bias), (activation, input(&mut builder, &shape))]
             .into_iter()
             .fold(y, |y, (prim, other)| builder.apply(prim, &[y, other]).unwrap());
     }
-    if dtype == DType::F32 && long {
+    if matches!(dtype, DType::F32 | DType::F64) && long {
         y = builder.apply(Prim::Tanh, &[y]).unwrap();
     }
     (builder.finish(&[y]), inputs)
 }
 
 fn mostly_float(rng: &mut Rng) -> DType {
-    if rng.u8(..8) > 0 { DType::F32 } else { pick(rng, &NATIVE[1..]) }
+    match rng.u8(..8) {
+        0 => pick(rng, &NATIVE[1..9]),
+        1..=3 => pick(rng, &NATIVE[9..]),
+        _ => DType::F32,
+    }
 }
 
 #[test]
 fn matrix_products() {
-    for_each_seed(200, |rng| {
+    for_each_seed(300, |rng| {
         let (dtype, [batch, rows, depth, columns]) =
             (mostly_float(rng), [3, 65, 49, 129].map(|most| awkward(rng, most)));
         let [a, b] = [rng.usize(1..3), rng.usize(1..3)];
         let (mut left, mut right) = ([batch, rows, rows], [batch, columns, columns]);
         (left[a], right[b]) = (depth, depth);
         let (lhs_batch, rhs_batch, lhs_contracting, rhs_contracting) = (vec![0], vec![0], vec![a], vec![b]);
-        let dot =
-            Prim::Dot { lhs_batch, rhs_batch, lhs_contracting, rhs_contracting, accumulator: dtype, result: dtype };
+        let dot = Prim::Dot {
+            lhs_batch,
+            rhs_batch,
+            lhs_contracting,
+            rhs_contracting,
+            accumulator: accumulator(dtype),
+            result: dtype,
+        };
         layer(rng, dot, dtype, [&left, &right])
     });
 }
@@ -68,8 +80,16 @@ fn convolutions() {
         let short =
             |a: usize| ((taps[a] - 1) * dilations[a]) as i64 - ((sizes[a] - 1) * input_dilations[a]) as i64 - low[a];
         let high = (0..rank).map(|axis| rng.i64(0..3).max(short(axis))).collect();
-        let conv =
-            Prim::Conv { strides, dilations, input_dilations, low, high, groups, accumulator: dtype, result: dtype };
+        let conv = Prim::Conv {
+            strides,
+            dilations,
+            input_dilations,
+            low,
+            high,
+            groups,
+            accumulator: accumulator(dtype),
+            result: dtype,
+        };
         let x = [&[rng.usize(1..3)], &sizes[..], &[groups * inputs]].concat();
         layer(rng, conv, dtype, [&x, &[&taps[..], &[inputs, groups * outputs]].concat()])
     });
@@ -86,8 +106,8 @@ fn unary(prim: Prim, input: Tensor) -> (Program, Vec<Tensor>) {
 fn windows() {
     for_each_seed(150, |rng| {
         let (dtype, shape) = (mostly_float(rng), [2, rng.usize(5..12), rng.usize(5..12), awkward(rng, 49)]);
-        let largest = if dtype == DType::F32 && rng.bool() { Combine::MaxNumber } else { Combine::Max };
-        let combine = pick(rng, &[Combine::Add, largest]);
+        let largest = if dtype.is_float() && rng.bool() { Combine::MaxNumber } else { Combine::Max };
+        let combine = if dtype.is_complex() { Combine::Add } else { pick(rng, &[Combine::Add, largest]) };
         let mut input = whole_numbers(rng, dtype, &shape);
         if let Ok(values) = input.values_mut::<f32>() {
             (0..values.len() / 20).for_each(|_| values[rng.usize(..values.len())] = f32::NAN);
@@ -100,37 +120,60 @@ fn windows() {
 
 #[test]
 fn reductions() {
-    for_each_seed(200, |rng| {
+    for_each_seed(300, |rng| {
         let dtype = pick(rng, &NATIVE);
         let shape = if rng.u8(..10) == 0 { [1, 2, 40_009] } else { [9, 17, 129].map(|most| awkward(rng, most)) };
         let combine = match dtype {
             DType::Bool => pick(rng, &[Combine::And, Combine::Or]),
-            DType::F32 => pick(rng, &[Combine::Add, Combine::Max, Combine::Min]),
+            _ if dtype.is_complex() => Combine::Add,
+            _ if dtype.is_float() => pick(rng, &[Combine::Add, Combine::Max, Combine::Min]),
             _ => pick(rng, &[Combine::Add, Combine::Mul, Combine::Max, Combine::Min, Combine::And, Combine::Or]),
         };
         let axes = pick(rng, &[vec![0], vec![1], vec![2], vec![0, 2], vec![1, 2], vec![0, 1, 2]]);
-        unary(Prim::Reduce { combine, axes, accumulator: dtype, result: dtype }, whole_numbers(rng, dtype, &shape))
+        unary(
+            Prim::Reduce { combine, axes, accumulator: accumulator(dtype), result: dtype },
+            whole_numbers(rng, dtype, &shape),
+        )
     });
 }
 
 fn edge_values(dtype: DType) -> Tensor {
-    if dtype == DType::F32 {
-        let sizes = [0.0, 0.5, 1.0, 2.5, 200.0, 7e4, 3e9, 1e19, 1e30, f32::INFINITY, f32::NAN];
-        return Tensor::vector(&[sizes, sizes.map(|size| -size)].concat());
+    if dtype.is_complex() {
+        let parts =
+            [[0.0, 1.0, -2.0, 0.5, 3.0, 0.0], [0.0, 0.0, 2.0, -4.0, 4.0, -1.0]].map(|part| Tensor::vector(&part));
+        return converted(&evaluate(&Prim::Complex, &[&parts[0], &parts[1]]).unwrap(), dtype);
+    }
+    if dtype.is_float() {
+        // Halves round these to an even neighbour, to an infinity, or to a subnormal number.
+        let ties = [1.0 + 2f64.powi(-11), 1.0 + 2f64.powi(-8), 65_520.0, 3e-6];
+        let sizes = [&[0.0, 0.5, 1.0, 2.5, 200.0, 7e4, 3e9, 1e19, 1e30, f64::INFINITY, f64::NAN][..], &ties].concat();
+        return converted(&Tensor::vector(&Vec::from_iter(sizes.iter().flat_map(|&size| [size, -size]))), dtype);
     }
     let least = i64::MIN >> (64 - 8 * dtype.size());
     let values = [0, 1, -1, 2, -2, 3, 7, -7, 31, 33, 100, least, !least, least + 1, (1 << 39) + 1 - i64::MAX];
-    evaluate(&Prim::Convert { to: dtype }, &[&Tensor::vector(&values)]).unwrap()
+    converted(&Tensor::vector(&values), dtype)
+}
+
+/// `None` unless `dtype` is a float.
+fn integer_of_same_size(dtype: DType) -> Option<DType> {
+    [DType::I16, DType::I32, DType::I64].into_iter().find(|integer| dtype.is_float() && integer.size() == dtype.size())
 }
 
 #[test]
 fn exact_elementwise_ops_on_every_pair_of_edge_values() {
     use Prim::*;
     let compilers = compilers();
-    let one = [Neg, Abs, Not, Popcount, Floor, Ceil, Round, Sqrt].into_iter().chain(NATIVE.map(|to| Convert { to }));
-    let two = [Add, Sub, Mul, Div, Rem, Max, Min, Pow, And, Or, Xor, ShiftLeft, ShiftRight, Eq, Ne, Lt, Le];
+    let one = [Neg, Abs, Not, Popcount, Floor, Ceil, Round, Sqrt, Real, Imag]
+        .into_iter()
+        .chain(NATIVE.map(|to| Convert { to }));
+    let two = [Add, Sub, Mul, Div, Rem, Max, Min, Pow, And, Or, Xor, ShiftLeft, ShiftRight, Eq, Ne, Lt, Le, Complex];
     for (prim, arity) in one.map(|prim| (prim, 1)).chain(two.map(|prim| (prim, 2))) {
-        for dtype in NATIVE.into_iter().filter(|&dtype| (dtype, &prim) != (DType::F32, &Pow)) {
+        let rounds = |dtype: DType| match prim {
+            Pow => dtype.is_float() || dtype.is_complex(),
+            Abs | Sqrt | Div => dtype.is_complex(),
+            _ => false,
+        };
+        for dtype in NATIVE.into_iter().filter(|&dtype| !rounds(dtype)) {
             let (values, mut builder) = (edge_values(dtype), Builder::new());
             let n = values.len();
             let spread =
@@ -139,16 +182,15 @@ fn exact_elementwise_ops_on_every_pair_of_edge_values() {
             let operands = [0, 1].map(|_| builder.argument(dtype, &[n, n]));
             // Not every op takes every type.
             let Ok(mut y) = builder.apply(prim.clone(), &operands[..arity]) else { continue };
-            if builder.dtype(y) == DType::F32 {
+            if let Some(bits) = integer_of_same_size(builder.dtype(y)) {
                 // Bits are compared, but for those of a NaN, and the sign of a zero that `max` or `min` picks.
-                let zero = builder
-                    .splat(&Tensor::scalar(if matches!(prim, Max | Min) { 0f32 } else { -0.0 }), &[n, n])
-                    .unwrap();
-                let (nan, marker) =
-                    (builder.apply(Ne, &[y, y]).unwrap(), builder.splat(&Tensor::scalar(-5f32), &[n, n]).unwrap());
+                let [zero, marker] = [if matches!(prim, Max | Min) { 0f32 } else { -0.0 }, -5.0].map(|number| {
+                    builder.splat(&converted(&Tensor::scalar(number), builder.dtype(y)), &[n, n]).unwrap()
+                });
+                let nan = builder.apply(Ne, &[y, y]).unwrap();
                 y = builder.apply(Add, &[y, zero]).unwrap();
                 y = builder.apply(Select, &[nan, marker, y]).unwrap();
-                y = builder.apply(Bitcast { to: DType::I32 }, &[y]).unwrap();
+                y = builder.apply(Bitcast { to: bits }, &[y]).unwrap();
             }
             assert_agree(&compilers, &builder.finish(&[y]), &inputs, &format!("{prim:?} on {dtype}"));
         }

@@ -229,8 +229,8 @@ fn open_program(make: Maker, capacities: &[usize]) -> Result<Program> {
 }
 
 /// A plan with guard pages, which show an access outside a buffer, and one whose padding is full of NaN.
-fn plans(program: &Program, make: Maker, target: Target, l2: usize) -> [LoadedPlan; 2] {
-    let target = Target { l2, ..target };
+fn plans(program: &Program, make: Maker, mut target: Target, l2: usize) -> [LoadedPlan; 2] {
+    target.l2 = l2;
     let emulator = (!target.runs_on_host()).then_some(tenrace_emulator::run as Emulator);
     let plain = Compiler::for_target(target.clone(), emulator, Arc::new(Pool::new(3)), Options::default()).unwrap();
     let poisoned = plain.compile(program).unwrap();

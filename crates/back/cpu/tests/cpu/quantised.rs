@@ -2,16 +2,16 @@
 
 use fastrand::Rng;
 use tenrace_ir::Value;
-use tenrace_prims::{Builder, Interrupt, Prim, evaluate, interpret};
+use tenrace_prims::{Builder, Interrupt, Prim, interpret};
 use tenrace_tensor::DType::{self, I8, I16, I32, U8};
 use tenrace_tensor::Tensor;
 
-use crate::{awkward, compilers, for_each_seed, pick};
+use crate::{awkward, compilers, converted, for_each_seed, pick};
 
-fn numbers(rng: &mut Rng, dtype: DType, shape: &[usize], (low, high): (i32, i32)) -> Tensor {
+pub fn numbers(rng: &mut Rng, dtype: DType, shape: &[usize], (low, high): (i32, i32)) -> Tensor {
     let values: Vec<i32> =
         (0..shape.iter().product()).map(|_| [low, high, rng.i32(low..=high)][rng.usize(..3)]).collect();
-    evaluate(&Prim::Convert { to: dtype }, &[&Tensor::new(shape, &values).unwrap()]).unwrap()
+    converted(&Tensor::new(shape, &values).unwrap(), dtype)
 }
 
 fn with(builder: &mut Builder, prim: Prim, x: Value, constant: Tensor) -> Value {

@@ -183,17 +183,30 @@ fn load(path: &Path) -> Result<(Api, (u32, u32))> {
     Ok((Api { entries: words[API_HEADER..].to_vec(), process: std::process::id() }, (major, minor)))
 }
 
+/// The most of a GPU's memory to take, from the value of `TENRACE_GPU_MEMORY`.
+fn memory_share(setting: Option<&str>) -> Result<f32> {
+    let setting = setting.unwrap_or("0.75");
+    let share = setting.parse().ok().filter(|share| *share > 0.0 && *share <= 1.0);
+    share.ok_or_else(|| {
+        Error::invalid(format!("TENRACE_GPU_MEMORY is `{setting}`; set it to a share above 0 and up to 1, such as 0.4"))
+    })
+}
+
 impl Client {
     pub(crate) fn open(path: &Path, is_cuda: bool) -> Result<Client> {
+        const FLOAT: usize = 3;
         const BOOL: usize = 4;
         let (api, version) = load(path)?;
         // Unless told otherwise, the CUDA plugin takes three quarters of the device's memory at once.
-        let name = "preallocate";
-        let option = block(&[address(name.as_bytes()), name.len(), BOOL, false.into(), 1]);
-        // SAFETY: the option outlives the call, and the client owns its devices and their descriptions.
+        let share = memory_share(std::env::var("TENRACE_GPU_MEMORY").ok().as_deref())?.to_bits() as usize;
+        let option = |name: &'static str, ty, value| {
+            [7 * size_of::<usize>(), 0, address(name.as_bytes()), name.len(), ty, value, 1]
+        };
+        let options = [option("preallocate", BOOL, false.into()), option("memory_fraction", FLOAT, share)].concat();
+        // SAFETY: the options outlive the call, and the client owns its devices and their descriptions.
         unsafe {
             api.call::<0>(PLUGIN_INITIALIZE, &[])?;
-            let [handle] = api.call(CLIENT_CREATE, &[address(&option), is_cuda.into(), 0, 0, 0, 0])?;
+            let [handle] = api.call(CLIENT_CREATE, &[address(&options), if is_cuda { 2 } else { 0 }, 0, 0, 0, 0])?;
             let ([list, count], mut devices, mut kinds) = (api.call(ADDRESSABLE_DEVICES, &[handle])?, vec![], vec![]);
             for device in copied::<usize>(list, count) {
                 let [description] = api.call(DEVICE_DESCRIPTION, &[device])?;
@@ -317,5 +330,16 @@ impl Drop for Executable {
     fn drop(&mut self) {
         // SAFETY: the handle is ours, and is not used again.
         _ = unsafe { self.client.api.call::<0>(EXECUTABLE_DESTROY, &[self.handle]) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::memory_share;
+
+    #[test]
+    fn the_share_of_memory_is_a_fraction() {
+        assert_eq!([None, Some("0.4"), Some("1")].map(|setting| memory_share(setting).unwrap()), [0.75, 0.4, 1.0]);
+        assert!(["0", "40%", "1.5", "NaN"].into_iter().all(|setting| memory_share(Some(setting)).is_err()));
     }
 }

@@ -11,6 +11,7 @@ pub fn write(text: &mut Text, prim: &Prim, operands: &[Name], dtype: DType) -> R
     let name = match prim {
         Convert { to } => return convert(text, x, *to),
         Eq | Ne | Lt | Le => return Ok(text.compare(x, &own_name(prim).to_uppercase(), y)),
+        Bounded { .. } => return Ok(x.clone()),
         Abs if dtype.is_unsigned() => return Ok(x.clone()),
         Pow if dtype.is_integer() => return integer_power(text, x, y),
         ShiftLeft | ShiftRight => {

@@ -19,7 +19,7 @@ impl Writer<'_> {
         Ok(match prim {
             Prim::Bitcast { to } => elementwise::bitcast(text, x, to, shape),
             Prim::Requantize { multipliers, shifts, axis, rounding } => {
-                elementwise::requantize(text, x, [&multipliers, &shifts], axis, rounding == "double")?
+                elementwise::requantize(text, x, [&multipliers, &shifts], axis, rounding != "single")?
             }
             Prim::Reshape { .. } => text.reshape(x, shape),
             Prim::Transpose { order } => {

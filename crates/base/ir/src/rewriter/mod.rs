@@ -28,7 +28,7 @@ pub use self::draft::{Draft, Operand, Results};
 pub use self::literals::{int32_vector, scalar_tensor};
 pub use self::typing::{MAX_RESULTS, result_groups};
 use crate::shapes::infer_by_rule;
-use crate::{Attr, Dialect, Graph, Kind, NewOp, Op, Place, Region, Type, Value};
+use crate::{Attr, Dialect, Graph, Kind, NewOp, Op, Place, Region, Type, Value, keys};
 
 /// Builds ops at one place in a graph. It reads as that graph.
 pub struct Rewriter<'g> {
@@ -61,7 +61,8 @@ pub struct Conventions<'a> {
 
 impl Default for Conventions<'_> {
     fn default() -> Self {
-        Conventions { constant: Kind::TfConst, index: DType::I32, inherits: |name, _| name == "device", finish: None }
+        let inherits = |name: &str, _: &Attr| name == keys::DEVICE.name || name == keys::XLA_MEANING.name;
+        Conventions { constant: Kind::TfConst, index: DType::I32, inherits, finish: None }
     }
 }
 
@@ -197,6 +198,14 @@ impl<'g> Rewriter<'g> {
     /// A scalar constant.
     pub fn scalar(&mut self, number: f64, dtype: DType) -> Result<Value> {
         Ok(self.tensor(scalar_tensor(number, dtype)?))
+    }
+
+    /// Gives the root's results the types of the `values` that will replace them. It is for a root whose own types are
+    /// unknown.
+    pub fn type_root_like(&mut self, values: &[Value]) {
+        for (result, ty) in self.results(self.root).to_vec().into_iter().zip(self.types(values)) {
+            self.graph.set_type(result, ty);
+        }
     }
 
     /// Replaces the root's results with `values`, and erases it. A value that was made since this rewriter began takes

@@ -92,12 +92,12 @@ fn extension(path: &Path) -> String {
 /// Fails unless [`write()`] knows the extension of `path`.
 pub fn check_output(path: &Path) -> Result<()> {
     if !table::is_for_rows(path) && !matches!(&extension(path)[..], "npz" | "json") {
-        bail!("{}: the name of an output file must end in .npz, .json, .jsonl or .csv", path.display());
+        bail!("{}: the name of an output file must end in .npz, .json, .jsonl, .csv or .parquet", path.display());
     }
     Ok(())
 }
 
-/// Writes an `.npz`, `.json`, `.jsonl` or `.csv` file, by the extension of `path`. It appears whole or not at all.
+/// Writes an `.npz`, `.json`, `.jsonl`, `.csv` or `.parquet` file, by the extension of `path`. It appears whole or not at all.
 pub fn write(path: &Path, tensors: &[(String, Tensor)]) -> Result<()> {
     write_with(path, &[], tensors)
 }
@@ -112,7 +112,10 @@ pub fn write_with(path: &Path, kept: &[Kept], tensors: &[(String, Tensor)]) -> R
         output::replace(path, |file| match &extension(path)[..] {
             "npz" => write_npz(file, kept, tensors),
             "json" => json::files::write_object(file, kept, tensors),
-            _ => table::TableWriter::new(file, path).add(kept, tensors),
+            _ => {
+                let mut writer = table::TableWriter::new(file, path);
+                writer.add(kept, tensors).and_then(|()| writer.finish())
+            }
         })
     };
     write().map_err(|error| error.within(path.display()))

@@ -1,6 +1,7 @@
 //! A WAV file as samples.
 
-use tenrace_tensor::{DType, Result, Tensor, bail};
+use hound::{SampleFormat, WavReader};
+use tenrace_tensor::{DType, Error, Result, Tensor, bail};
 
 use crate::arrays;
 
@@ -10,8 +11,10 @@ pub fn is_wav(bytes: &[u8]) -> bool {
 
 /// The samples in the first of the usual layouts that `dims` admits. Integers get the range of 16 bits.
 pub fn sound(bytes: &[u8], dtype: DType, dims: Option<&[Option<usize>]>, note: impl Fn(String)) -> Result<Tensor> {
-    let (audio, rate) = tenrace_host::codecs::wav::decode(bytes, None, None)?;
-    let (samples, channels) = (audio.shape()[0], audio.shape()[1]);
+    let (audio, spec) =
+        decode(bytes).map_err(|error| Error::invalid(format!("the WAV file cannot be read: {error}")))?;
+    let (channels, rate) = (usize::from(spec.channels), spec.sample_rate);
+    let samples = audio.len() / channels;
     let shapes: [&[usize]; 4] = [&[samples], &[1, samples], &[samples, channels], &[1, samples, channels]];
     let fits = |shape: &&[usize]| {
         let admits =
@@ -23,6 +26,18 @@ pub fn sound(bytes: &[u8], dtype: DType, dims: Option<&[Option<usize>]>, note: i
         bail!("its {samples} samples in {channels} channels do not fit the input; cut it, or mix it to one channel");
     };
     note(format!("it has {rate} samples a second, and is not resampled"));
-    let scale = if dtype.is_float() { 1.0 } else { 32768.0 };
-    arrays::convert(Tensor::new(shape, &Vec::from_iter(audio.to_f64s()?.iter().map(|it| it * scale)))?, dtype)
+    let level = |x: f64| if dtype.is_float() { x } else { (x * 32768.0).round().clamp(-32768.0, 32767.0) };
+    arrays::convert(Tensor::new(shape, &Vec::from_iter(audio.into_iter().map(level)))?, dtype)
+}
+
+/// The samples of all channels in turn, from -1 to 1.
+fn decode(bytes: &[u8]) -> hound::Result<(Vec<f64>, hound::WavSpec)> {
+    let reader = WavReader::new(bytes)?;
+    let spec = reader.spec();
+    let step = 0.5f64.powi(i32::from(spec.bits_per_sample) - 1);
+    let audio: hound::Result<_> = match spec.sample_format {
+        SampleFormat::Float => reader.into_samples::<f32>().map(|sample| sample.map(f64::from)).collect(),
+        SampleFormat::Int => reader.into_samples::<i32>().map(|sample| Ok(f64::from(sample?) * step)).collect(),
+    };
+    Ok((audio?, spec))
 }

@@ -1,14 +1,15 @@
 //! TensorFlow's checkpoints: an index, and data files whose tensors are checked as they are asked for.
 
 mod checker;
+pub mod first_version;
 mod slices;
 mod table;
 mod write;
 
 pub use table::is_stored_as;
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
@@ -17,7 +18,7 @@ use tenrace_ir::Type;
 use tenrace_tensor::{Buffer, DType, Error, Result, Tensor, bail, element_count, ensure};
 
 use self::checker::{Check, Checker};
-pub use self::write::write;
+pub use self::write::{Contents, files, write};
 use crate::proto::{self, BundleEntryProto, BundleHeaderProto};
 use crate::snapshot;
 
@@ -26,6 +27,34 @@ const LEAST_CHECKED_LATER: usize = 16 << 10;
 
 fn missing(file: &Path) -> String {
     format!("{}: it is missing; copy the model with all of its variables' files", file.display())
+}
+
+/// A tensor of the checkpoint, or a slice of it.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Stored {
+    pub key: String,
+    pub slice: String,
+    /// The shape that its elements are given, if not their own.
+    pub reshaped: Option<Vec<usize>>,
+}
+
+impl Stored {
+    pub fn whole(key: String) -> Stored {
+        Stored { key, slice: String::new(), reshaped: None }
+    }
+}
+
+/// The checkpoint that a model was loaded from.
+pub struct Saved {
+    pub checkpoint: Checkpoint,
+    /// Those that the model's signatures use, by the name of their node.
+    pub variables: BTreeMap<String, SavedVariable>,
+}
+
+pub struct SavedVariable {
+    /// That of its `tf_saved_model.global_tensor`.
+    pub symbol: String,
+    pub stored: Stored,
 }
 
 /// An open checkpoint.
@@ -71,16 +100,34 @@ impl Checkpoint {
     }
 
     /// Fails if a tensor that has been given out is damaged.
-    pub fn finish(self) -> Result<()> {
-        self.checker.map_or(Ok(()), Checker::finish)
+    pub fn finish(&mut self) -> Result<()> {
+        self.checker.take().map_or(Ok(()), Checker::finish)
     }
 
     fn shard_path(&self, shard: i32) -> PathBuf {
-        self.prefix.with_added_extension(format!("data-{shard:05}-of-{:05}", self.shard_count))
+        write::shard_path(&self.prefix, shard, self.shard_count)
     }
 
     pub fn contains(&self, key: &str) -> bool {
         self.entries.contains_key(key.as_bytes())
+    }
+
+    /// The key of each tensor. Those of slices start with a zero.
+    fn keys(&self) -> Vec<String> {
+        let keys = self.entries.keys().filter(|key| key.first().is_some_and(|&byte| byte != 0));
+        keys.map(|key| String::from_utf8_lossy(key).into_owned()).collect()
+    }
+
+    /// Every tensor, whole.
+    pub fn contents(&mut self) -> Result<Contents> {
+        let tensors = self.keys().into_iter().map(|key| Ok((key.clone(), self.tensor(&key, "")?)));
+        Ok(Contents { tensors: tensors.collect::<Result<_>>()?, ..Contents::default() })
+    }
+
+    pub fn read(&mut self, stored: &Stored) -> Result<Tensor> {
+        let tensor = self.tensor(&stored.key, &stored.slice)?;
+        let Some(shape) = &stored.reshaped else { return Ok(tensor) };
+        tensor.reshaped(shape).map_err(|error| error.within(format_args!("checkpoint tensor '{}'", stored.key)))
     }
 
     /// The tensor `key`, or the slice of it that `spec` spells as `RestoreV2` takes it.

@@ -107,3 +107,19 @@ fn copy<T: Clone>(source: &[T], from: &Slice, target: &mut [T], to: &Slice, widt
         target[offset(to, &strides[2])..][..row * width].clone_from_slice(values);
     }
 }
+
+/// `whole` with `piece` in the place of its `slice`.
+pub fn patched(mut whole: Tensor, slice: &Slice, piece: &Tensor) -> Result<Tensor> {
+    let (all, dtype) = (parse("", whole.shape())?, whole.dtype());
+    ensure!(
+        piece.dtype() == dtype && piece.shape() == shape_of(slice),
+        "a slice has another type or shape than its place"
+    );
+    if dtype != DType::String {
+        copy(piece.bytes(), slice, whole.bytes_mut(), &all, dtype.size());
+        return Ok(whole);
+    }
+    let mut strings = whole.strings()?.to_vec();
+    copy(piece.strings()?, slice, &mut strings, &all, 1);
+    Tensor::from_strings(whole.shape(), strings)
+}

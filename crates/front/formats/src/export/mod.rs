@@ -104,7 +104,8 @@ fn function_def(graph: &Graph, function: Op, name: &str) -> Result<FunctionDef> 
     let (mut list, body) = (NodeList::of_function(), graph.body(function));
     let mut ports = |values: &[Value], prefix: &str| -> Result<Vec<op_def::ArgDef>> {
         let port = |(index, &value)| {
-            Ok(op_def::ArgDef { name: list.reserve(&format!("{prefix}{index}")), r#type: dtype(graph.ty(value))? })
+            let (name, r#type) = (list.reserve(&format!("{prefix}{index}")), dtype(graph.ty(value))?);
+            Ok(op_def::ArgDef { name, r#type, ..Default::default() })
         };
         values.iter().enumerate().map(port).collect()
     };
@@ -117,6 +118,7 @@ fn function_def(graph: &Graph, function: Op, name: &str) -> Result<FunctionDef> 
     let control_output = control_ret.keys().cloned().collect();
     // TensorFlow would merge or fold the calls of a function that is not marked so.
     let is_stateful = true;
-    let signature = OpDef { name: name.to_owned(), input_arg, output_arg, is_stateful, control_output };
+    let signature =
+        OpDef { name: name.to_owned(), input_arg, output_arg, is_stateful, control_output, attr: Vec::new() };
     Ok(FunctionDef { signature: Some(signature), node_def: list.nodes, ret, control_ret })
 }

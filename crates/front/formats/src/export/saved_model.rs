@@ -40,7 +40,8 @@ pub fn write_saved_model(graph: &Graph, entries: &[Entry], path: &Path) -> Resul
     ensure!(!entries.is_empty(), "the module has no public function");
     entries.iter().try_for_each(|entry| writer.signature(entry))?;
     let Writer { list, mut meta, weights, assets, callees, .. } = writer;
-    meta.meta_info_def = Some(proto::meta_graph_def::MetaInfoDef { tags: vec!["serve".to_owned()] });
+    meta.meta_info_def =
+        Some(proto::meta_graph_def::MetaInfoDef { tags: vec!["serve".to_owned()], stripped_op_list: None });
     meta.graph_def = graph_def(graph, list, callees)?.into();
     let model = proto::SavedModel { saved_model_schema_version: 1, meta_graphs: vec![meta] };
     replace_folder(path, |folder| {

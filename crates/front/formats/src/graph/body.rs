@@ -93,8 +93,12 @@ impl<'a, 'g> Body<'a, 'g> {
         let passes_reference =
             reference.is_some() && (stays || aliases || matches!(&*node.op, "RefIdentity" | "RefSwitch"));
         let keeps_handle = on_resource.is_some() || passes_reference;
+        // An optimiser takes several variables.
+        let declared =
+            on_resource.as_ref().map_or(0, |new| new.kind.info().takes.iter().take_while(|&&it| it == "-").count());
+        let handles = declared.max(keeps_handle.into()).min(inputs.len());
         new = on_resource.unwrap_or(new);
-        if let Some(reference) = reference.filter(|_| keeps_handle) {
+        for reference in &inputs[..handles] {
             new.operands.push(reference.value);
             controls.extend(reference.after);
             if passes_reference {
@@ -102,7 +106,7 @@ impl<'a, 'g> Body<'a, 'g> {
                 new.attrs.set("T", tenrace_tensor::DType::Resource);
             }
         }
-        new.operands.extend(self.read_all(node, &inputs[usize::from(keeps_handle)..], &controls));
+        new.operands.extend(self.read_all(node, &inputs[handles..], &controls));
         let (values, control) = self.emit(new, &controls);
         let is_reference = passes_reference || ops::is_reference_variable(node);
         let outputs = match reference {
@@ -241,6 +245,10 @@ fn guess_results<'a>(new: &mut NewOp, mut uses: Vec<TensorName<'a>>) -> Result<V
     uses.retain(|name| name.port.is_some());
     uses.sort_by_key(key);
     uses.dedup();
+    if !uses.is_empty() {
+        let outputs = uses.iter().map(|name| format!("{}:{}", name.port.unwrap_or_default(), name.index));
+        new.attrs.set(super::USED_OUTPUTS, Vec::from_iter(outputs));
+    }
     new.results = vec![ops::unknown_type(); uses.len().max(last.map_or(0, |last| last + 1))];
     Ok(uses)
 }

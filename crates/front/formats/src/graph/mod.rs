@@ -16,6 +16,12 @@ pub use self::ops::{ANONYMOUS, result_types, rewrites};
 pub use self::signature::{Port, Signature};
 use crate::proto::{self, GraphDef, NodeDef};
 
+/// An attribute of an op in a function that nothing declares. A function names outputs and does not count them, so this
+/// lists the output that each result is, such as `y:0`.
+pub const USED_OUTPUTS: &str = "_used_outputs";
+/// An attribute of the op that restores a table: where its keys and its values are in the checkpoint.
+pub const CHECKPOINT_KEYS: &str = "_checkpoint_keys";
+
 /// What lies outside the graph, and stands in for some of its nodes.
 pub trait Externals {
     /// A name for what stands in for `node`, if anything does. Nodes with the same name share it.
@@ -139,6 +145,9 @@ impl<'a> ModuleBuilder<'a> {
         body.finish(&values, &[]);
         let attrs = self.graph.attrs_mut(function);
         attrs.set("tf_saved_model.exported_names", vec![signature.name.as_str()]);
+        if let Some(calling) = &signature.calling {
+            attrs.set(crate::CALLING, calling.as_str());
+        }
         if !outputs.is_empty() {
             attrs.set("res_attrs", Vec::from_iter(signature.outputs.iter().map(index_path)));
         }
@@ -157,11 +166,12 @@ impl<'a> ModuleBuilder<'a> {
         Ok(())
     }
 
-    /// Adds an initializer that fills the table of the node `table` with keys and values.
-    pub fn table_initializer(&mut self, table: &str, contents: [Tensor; 2]) -> Result<()> {
+    /// Adds an initializer that fills the table of the node `table` with keys and values, which a checkpoint holds at `keys`.
+    pub fn table_initializer(&mut self, table: &str, keys: [&str; 2], contents: [Tensor; 2]) -> Result<()> {
         let (handle, location) = (TensorName::parse(table), Some(table.into()));
         let (function, mut body) = self.start(&format!("restore_{table}"), &[], &[handle], &[])?;
         let mut fill = NewOp::new(Kind::TfLookupTableImportV2, &[body.value(handle)?], Vec::new()).at(location);
+        fill.attrs.set(CHECKPOINT_KEYS, keys.to_vec());
         for (type_attr, tensor) in ["Tin", "Tout"].into_iter().zip(contents) {
             fill.attrs.set(type_attr, tensor.dtype());
             let constant = NewOp::new(Kind::TfConst, &[], vec![Type::of(&tensor)]).attr("value", tensor);
@@ -171,6 +181,11 @@ impl<'a> ModuleBuilder<'a> {
         body.finish(&[], &[control]);
         self.mark_initializer(function, "restore_op");
         Ok(())
+    }
+
+    /// The name of each external that is in the module, and its symbol.
+    pub fn bound(&self) -> Vec<(String, String)> {
+        self.bound.clone().into_iter().collect()
     }
 
     fn mark_initializer(&mut self, function: Op, kind: &str) {

@@ -130,7 +130,11 @@ impl<'a> Nodes<'a> {
 }
 
 /// A graph's functions, each decoded when it is first asked for: most are never called.
-pub struct Library(HashMap<String, (Bytes, OnceCell<Result<FunctionDef>>)>);
+pub struct Library {
+    functions: HashMap<String, (Bytes, OnceCell<Result<FunctionDef>>)>,
+    /// The ops that the model declares, which its custom ones are among.
+    pub ops: Vec<proto::OpDef>,
+}
 
 impl Library {
     pub fn new(graph: &GraphDef) -> Result<Library> {
@@ -138,15 +142,16 @@ impl Library {
             let head: FunctionName = proto::decode(bytes.clone(), "function library")?;
             Ok((head.signature.unwrap_or_default().name, (bytes.clone(), OnceCell::new())))
         };
-        graph.library.iter().flat_map(|library| &library.function).map(entry).collect::<Result<_>>().map(Library)
+        let functions = graph.library.iter().flat_map(|library| &library.function).map(entry);
+        Ok(Library { functions: functions.collect::<Result<_>>()?, ops: Vec::new() })
     }
 
     pub fn contains(&self, name: &str) -> bool {
-        self.0.contains_key(name)
+        self.functions.contains_key(name)
     }
 
     pub fn get(&self, name: &str) -> Result<&FunctionDef> {
-        let Some((bytes, decoded)) = self.0.get(name) else { bail!("the library has no function '{name}'") };
+        let Some((bytes, decoded)) = self.functions.get(name) else { bail!("the library has no function '{name}'") };
         decoded.get_or_init(|| proto::decode(bytes.clone(), "function")).as_ref().map_err(Clone::clone)
     }
 }

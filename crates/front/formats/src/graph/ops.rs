@@ -1,5 +1,6 @@
 //! One node as an op: its kind, its attributes and the types of its results.
 
+use prost::Message;
 use tenrace_ir::{Attr, Attrs, Kind, Name, NewOp, Type, rewriter};
 use tenrace_tensor::Result;
 
@@ -60,10 +61,12 @@ fn op_name(op: &str) -> String {
     }
 }
 
-/// Whether nodes of this op are imported as something else: as another op, or as an input.
+/// Whether nodes of this op are imported as something else: as another op, as an input, or as a call.
 pub fn rewrites(op: &str) -> bool {
     let (name, same) = (op_name(op), format!("tf.{op}"));
-    name != same || op == "Placeholder" || on_resource(&NewOp::named(&name, &[], Vec::new())).is_some()
+    name != same
+        || matches!(op, "Placeholder" | "XlaCallModule")
+        || on_resource(&NewOp::named(&name, &[], Vec::new())).is_some()
 }
 
 impl<'a> Context<'a> {
@@ -77,6 +80,11 @@ impl<'a> Context<'a> {
             let ports = groups.iter().map(|(name, types)| (*name, types.len())).collect();
             new.results = groups.into_iter().flat_map(|(_, types)| types).map(Type::unranked).collect();
             return Ok(Converted { new, ports });
+        }
+        if new.kind == Kind::Unknown
+            && let Some(def) = self.library.ops.iter().find(|def| def.name == node.op)
+        {
+            return as_declared(new, def);
         }
         let groups = result_groups(&new)?;
         let ports = new.kind.info().results.iter().zip(&groups).map(|(port, group)| (port.name, group.len())).collect();
@@ -120,6 +128,32 @@ impl<'a> Context<'a> {
     }
 }
 
+/// A custom op, with the defaults and the results that the model's own declaration gives it.
+fn as_declared(mut new: NewOp, def: &proto::OpDef) -> Result<Converted<'_>> {
+    let defaults = def
+        .attr
+        .iter()
+        .filter_map(|attr| Some((attr.name.clone(), attr.default_value.as_ref()?.encode_to_vec().into())));
+    let defaults = NodeDef { attr: defaults.collect(), ..NodeDef::default() };
+    for name in defaults.attr.keys() {
+        if let (None, Some(default)) = (new.attrs.get(name), defaults.get(name)?) {
+            new.attrs.set(name.clone(), default);
+        }
+    }
+    let mut ports = Vec::new();
+    for output in &def.output_arg {
+        let count = if output.number_attr.is_empty() { String::new() } else { format!("{}*", output.number_attr) };
+        // A fixed type goes by the empty name.
+        let word = count + &output.type_attr + &output.type_list_attr;
+        let fixed = |name: &str| proto::element_type(output.r#type).ok().filter(|_| name.is_empty()).map(Attr::Type);
+        let types =
+            rewriter::result_groups(&[&word], &|name| new.attrs.get(name).cloned().or_else(|| fixed(name)))?.concat();
+        ports.push((&*output.name, types.len()));
+        new.results.extend(types.into_iter().map(Type::unranked));
+    }
+    Ok(Converted { new, ports })
+}
+
 /// The types of the results of `new`, as far as its attributes state them.
 pub fn result_types(new: &NewOp) -> Result<Vec<Type>> {
     let types = result_groups(new)?.into_iter().flatten().map(Type::unranked).collect();
@@ -159,7 +193,7 @@ pub fn on_resource(new: &NewOp) -> Option<NewOp> {
         Kind::TfAssignAdd => Kind::TfAssignAddVariableOp,
         Kind::TfAssignSub => Kind::TfAssignSubVariableOp,
         Kind::TfIsVariableInitialized => Kind::TfVarIsInitializedOp,
-        // The scatters and StridedSliceAssign.
+        // The scatters, the optimisers and StridedSliceAssign.
         kind if kind.info().returns == ["T&"] => Kind::from_name(&kind.name().replace("tf.", "tf.Resource"))?,
         _ => return None,
     };

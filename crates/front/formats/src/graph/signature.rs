@@ -37,6 +37,8 @@ pub struct Signature {
     pub name: String,
     pub inputs: Vec<Port>,
     pub outputs: Vec<Port>,
+    /// See [`crate::calling`].
+    pub calling: Option<String>,
 }
 
 impl Signature {
@@ -63,7 +65,7 @@ impl Signature {
         let needed = nodes.order(&names, &[], |name| fed.contains(&name))?;
         let unfed = needed.iter().filter(|node| node.is_placeholder()).map(|node| format!("{}:0", node.name));
         inputs.extend(unfed.map(|name| Port::new(&name, &name)));
-        Ok(Signature { name: "serving_default".to_owned(), inputs, outputs })
+        Ok(Signature { name: "serving_default".to_owned(), inputs, outputs, calling: None })
     }
 }
 

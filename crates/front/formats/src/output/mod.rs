@@ -97,6 +97,7 @@ fn fill(file: File, write: impl FnOnce(&mut BufWriter<File>) -> Result<()>) -> R
 }
 
 /// The file that a new one replaces may be private, so until it gets that one's mode only its owner can open it.
+#[cfg_attr(not(unix), allow(unused_variables))]
 fn create_file(path: &Path, is_replacement: bool) -> io::Result<File> {
     let mut options = OpenOptions::new();
     #[cfg(unix)]

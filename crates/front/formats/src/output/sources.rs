@@ -8,6 +8,7 @@ use walkdir::WalkDir;
 
 use super::Destination;
 use crate::files::folder_of;
+use crate::keras;
 use crate::locate::{in_folder, numbered_versions};
 use crate::saved_model::{self, meta_graph};
 
@@ -97,6 +98,8 @@ impl Sources {
                     self.add_part(entry.path());
                 }
             }
+        } else if let Some(parts) = keras::parts(path) {
+            parts.iter().for_each(|part| self.add_part(part));
         } else if let Ok(inner) = in_folder(path) {
             self.add_part(&inner);
         }

@@ -52,6 +52,7 @@ impl Temporary {
 
     /// A folder among the system's temporary files, which only this user can open.
     pub fn private_folder() -> io::Result<Temporary> {
+        #[cfg_attr(not(unix), allow(unused_mut))]
         let mut builder = fs::DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
@@ -65,7 +66,7 @@ impl Temporary {
 
     pub fn rename(self, target: &Path) -> io::Result<()> {
         let _live = live();
-        fs::rename(&self.path, target)
+        tenrace_platform::rename(&self.path, target)
     }
 }
 

@@ -156,6 +156,7 @@ fn scalar(number: u32, ty: &str, word: &str, out: &mut Vec<u8>) -> Option<()> {
         "bool" => within(0, 1)?,
         "int32" => data_type(word).or_else(|| within(i32::MIN.into(), i32::MAX.into()))?,
         "int64" => within(i64::MIN.into(), i64::MAX.into())?,
+        "sint64" => within(i64::MIN.into(), i64::MAX.into()).map(|value| (value << 1) ^ (value >> 127))?,
         "uint32" => within(0, u32::MAX.into())?,
         "uint64" => within(0, u64::MAX.into())?,
         _ => return None,

@@ -8,8 +8,7 @@ use tenrace_ir::text::print_type;
 use tenrace_ir::{Attr, Kind, NewOp, Type};
 use tenrace_tensor::{DType, Error, Result, Tensor, bail, ensure};
 
-use super::restore::Stored;
-use crate::checkpoint::Checkpoint;
+use crate::checkpoint::{Checkpoint, Saved, SavedVariable, Stored};
 use crate::graph::{ANONYMOUS, Externals, Nodes, TensorName};
 use crate::proto::{AssetFileDef, NodeDef};
 
@@ -87,16 +86,21 @@ impl<'a> Folder<'a> {
         })
     }
 
-    /// Fails if a tensor that has been read is damaged.
-    pub fn finish(self) -> Result<()> {
-        self.checkpoint.map_or(Ok(()), Checkpoint::finish)
+    /// The checkpoint, if anything was read from it. `bound` has the name and the symbol of each external that is used. It
+    /// fails if a tensor that has been read is damaged.
+    pub fn finish(self, bound: Vec<(String, String)>) -> Result<Option<Saved>> {
+        let Some(mut checkpoint) = self.checkpoint else { return Ok(None) };
+        checkpoint.finish()?;
+        let variable = |(name, symbol): (String, String)| match &self.externals[&*name] {
+            External::Variable(Some(stored)) => Some((name, SavedVariable { symbol, stored: stored.clone() })),
+            _ => None,
+        };
+        Ok(Some(Saved { checkpoint, variables: bound.into_iter().filter_map(variable).collect() }))
     }
 
     /// A tensor of the checkpoint.
     pub fn read(&mut self, stored: &Stored) -> Result<Tensor> {
-        let tensor = self.checkpoint()?.tensor(&stored.key, &stored.slice)?;
-        let Some(shape) = &stored.reshaped else { return Ok(tensor) };
-        tensor.reshaped(shape).map_err(|error| error.within(format_args!("checkpoint tensor '{}'", stored.key)))
+        self.checkpoint()?.read(stored)
     }
 
     fn variable(&mut self, stored: Option<Stored>, handle: &Type) -> Result<NewOp> {
@@ -127,7 +131,9 @@ impl<'a> Folder<'a> {
         if !real.starts_with(folder.canonicalize()?) && !graph.parent().is_some_and(|home| real.starts_with(home)) {
             return Err(outside());
         }
-        let filename = Attr::Str(real.as_os_str().as_encoded_bytes().into());
+        // The model sees the file's own name, and not a link's target: a forest finds its other files by it.
+        let named = folder.canonicalize()?.join("assets").join(file);
+        let filename = Attr::Str(named.as_os_str().as_encoded_bytes().into());
         Ok(NewOp::new(Kind::TfSavedModelAsset, &[], Vec::new()).attr("filename", filename))
     }
 }

@@ -6,7 +6,8 @@ use tenrace_ir::Graph;
 use tenrace_tensor::{Result, ensure};
 
 use super::folder::Folder;
-use super::restore::{Restored, Stored};
+use super::restore::Restored;
+use crate::checkpoint::{Saved, Stored};
 use crate::graph::Nodes;
 use crate::importer::{Candidate, ImportOptions, Importer};
 use crate::proto::{self, MetaGraphDef};
@@ -45,8 +46,12 @@ impl Importer for MetaGraphImporter {
         find(candidate.path)
     }
 
-    /// The variables come from the checkpoint of the same name as `file`, or else from the latest.
     fn import(&self, file: &Path, options: &ImportOptions) -> Result<Graph> {
+        Ok(self.import_with_checkpoint(file, options)?.0)
+    }
+
+    /// The variables come from the checkpoint of the same name as `file`, or else from the latest.
+    fn import_with_checkpoint(&self, file: &Path, options: &ImportOptions) -> Result<(Graph, Option<Saved>)> {
         let bytes = snapshot::bytes(file)?;
         let read = || {
             let meta: MetaGraphDef = proto::decode(pbtxt::to_binary(bytes, "MetaGraphDef")?, "MetaGraph")?;
@@ -54,7 +59,12 @@ impl Importer for MetaGraphImporter {
             let own = file.with_extension("");
             let has_own = own.with_added_extension("index").exists();
             let prefix = if has_own { own } else { latest(files::folder_of(file))?.unwrap_or(own) };
-            super::import_meta_graph(Folder::new(file, prefix), &meta, options, by_node_name)
+            super::import_meta_graph(
+                Folder::new(file, options.variables.clone().unwrap_or(prefix)),
+                &meta,
+                options,
+                by_node_name,
+            )
         };
         read().map_err(|error| error.within(file.display()))
     }

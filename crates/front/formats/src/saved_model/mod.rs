@@ -1,9 +1,11 @@
 //! SavedModels of TF1 and TF2: the choice of a MetaGraph, its signatures, and what initialises it.
 
 mod folder;
+mod functions;
 pub mod meta_graph;
 mod objects;
 mod restore;
+mod structure;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -13,6 +15,7 @@ use tenrace_tensor::{Error, Result, bail, ensure};
 
 use self::folder::Folder;
 use self::restore::Restored;
+use crate::checkpoint::Saved;
 use crate::graph::{Library, ModuleBuilder, Nodes, Port, Signature, TensorName};
 use crate::importer::{Candidate, ImportOptions, Importer};
 use crate::proto::{self, AssetFileDef, GraphDef, MetaGraphDef, SavedModel, TensorInfo};
@@ -43,8 +46,12 @@ impl Importer for SavedModelImporter {
     }
 
     fn import(&self, file: &Path, options: &ImportOptions) -> Result<Graph> {
+        Ok(self.import_with_checkpoint(file, options)?.0)
+    }
+
+    fn import_with_checkpoint(&self, file: &Path, options: &ImportOptions) -> Result<(Graph, Option<Saved>)> {
         let path = files::folder_of(file);
-        let folder = Folder::new(file, path.join("variables/variables"));
+        let folder = Folder::new(file, options.variables.clone().unwrap_or_else(|| path.join("variables/variables")));
         let model = read(file)?;
         let meta = choose(&model, options.tags.as_deref());
         let graph = meta.and_then(|meta| import_meta_graph(folder, meta, options, |_| Restored::default()));
@@ -75,9 +82,18 @@ fn import_meta_graph(
     meta: &MetaGraphDef,
     options: &ImportOptions,
     without_saver: for<'a> fn(&Nodes<'a>) -> Restored<'a>,
-) -> Result<Graph> {
-    let def: GraphDef = proto::decode(meta.graph_def.clone(), "graph")?;
-    let (nodes, library, assets) = (Nodes::new(&def.node)?, Library::new(&def)?, assets(meta)?);
+) -> Result<(Graph, Option<Saved>)> {
+    let (mut def, assets): (GraphDef, _) = (proto::decode(meta.graph_def.clone(), "graph")?, assets(meta)?);
+    let mut signatures = if options.fetches.is_empty() { signatures(meta)? } else { Vec::new() };
+    let (has_signatures, for_python) = (!signatures.is_empty(), options.for_python);
+    let needs_functions = options.fetches.is_empty() && (for_python || !has_signatures);
+    if let Some(model) = meta.object_graph_def.as_ref().filter(|_| needs_functions) {
+        signatures.extend(functions::add_signatures(&mut def, model, &assets, has_signatures, for_python)?);
+    }
+    let (nodes, mut library) = (Nodes::new(&def.node)?, Library::new(&def)?);
+    library
+        .ops
+        .extend(meta.meta_info_def.iter().flat_map(|info| &info.stripped_op_list).flat_map(|list| list.op.clone()));
     let mut restored = match meta.saver_def.as_ref().filter(|saver| !saver.restore_op_name.is_empty()) {
         Some(saver) => restore::trace(&nodes, &library, &saver.restore_op_name).map_err(|e| e.within("the saver"))?,
         None => without_saver(&nodes),
@@ -91,23 +107,24 @@ fn import_meta_graph(
     assets.iter().for_each(|asset| folder.add_asset(asset));
     let mut tables = Vec::new();
     for (table, [keys, values]) in &restored.tables {
-        tables.push((&table.name, [folder.read(keys)?, folder.read(values)?]));
+        tables.push((&table.name, [&*keys.key, &*values.key], [folder.read(keys)?, folder.read(values)?]));
     }
 
     let mut builder = ModuleBuilder::new(&def, &nodes, &library).with_externals(&mut folder);
-    let signatures =
-        if options.fetches.is_empty() { signatures(meta)? } else { vec![Signature::of_tensors(&builder, options)?] };
-    ensure!(!signatures.is_empty(), "it has no signature; name tensors to fetch, or save it with `signatures=...`");
+    if !options.fetches.is_empty() {
+        signatures.push(Signature::of_tensors(&builder, options)?);
+    }
+    let remedy = "name tensors to fetch, or save it with `signatures=...`";
+    ensure!(!signatures.is_empty(), "it has no signature, and no function that was traced; {remedy}");
     for signature in &signatures {
         builder.signature(signature).map_err(|error| error.within(format_args!("signature '{}'", signature.name)))?;
     }
-    for (table, contents) in tables {
-        builder.table_initializer(table, contents)?;
+    for (table, keys, contents) in tables {
+        builder.table_initializer(table, keys, contents)?;
     }
     builder.initializer(&init_nodes(meta)).map_err(|error| error.within("the init op"))?;
-    let graph = builder.finish()?;
-    folder.finish()?;
-    Ok(graph)
+    let (bound, graph) = (builder.bound(), builder.finish()?);
+    Ok((graph, folder.finish(bound)?))
 }
 
 fn signatures(meta: &MetaGraphDef) -> Result<Vec<Signature>> {
@@ -123,7 +140,7 @@ fn signatures(meta: &MetaGraphDef) -> Result<Vec<Signature>> {
                 let default = def.defaults.get(&port.key).cloned().map(proto::constant).transpose();
                 port.default = default.map_err(|error| error.within(format_args!("the default of '{}'", port.key)))?;
             }
-            Ok(Signature { name: name.clone(), inputs, outputs: ports(&def.outputs)? })
+            Ok(Signature { name: name.clone(), inputs, outputs: ports(&def.outputs)?, calling: None })
         })
         .collect()
 }
@@ -135,8 +152,9 @@ fn add_ports(key: &str, info: &TensorInfo, ports: &mut Vec<Port>) -> Result<()> 
         ports.push(Port::new(format!("{key}.values"), &sparse.values_tensor_name));
         ports.push(Port::new(format!("{key}.dense_shape"), &sparse.dense_shape_tensor_name));
     } else if let Some(composite) = &info.composite_tensor {
-        for (index, part) in composite.components.iter().enumerate() {
-            add_ports(&format!("{key}.{index}"), part, ports)?;
+        let spec: proto::structured_value::TypeSpec = proto::decode(composite.type_spec.clone(), "TypeSpec")?;
+        for (name, part) in spec.part_names(composite.components.len()).into_iter().zip(&composite.components) {
+            add_ports(&format!("{key}.{name}"), part, ports)?;
         }
     } else if info.name().is_empty() {
         bail!("'{key}' of a signature names no tensor");

@@ -19,16 +19,16 @@ use tenrace_ir::Attr;
 use tenrace_tensor::{Result, bail};
 
 use super::folder::Folder;
-use super::restore::{Restored, Stored};
-use crate::checkpoint::Checkpoint;
+use super::restore::Restored;
+use crate::checkpoint::{Checkpoint, Stored};
 use crate::graph::Nodes;
-use crate::proto::{self, NodeDef, SavedObjectGraph, TrackableObject, TrackableObjectGraph};
+use crate::proto::{self, NodeDef, SavedObject, SavedObjectGraph, TrackableObject, TrackableObjectGraph};
 
 /// The key under which a checkpoint holds its own objects.
 const OBJECTS_KEY: &str = "_CHECKPOINTABLE_OBJECT_GRAPH";
 /// The attribute of a variable that holds its value.
 const VARIABLE_VALUE: &str = "VARIABLE_VALUE";
-const ROOT: u32 = 0;
+pub const ROOT: u32 = 0;
 
 /// The variables and tables that the calls among `nodes` capture, as far as the checkpoint has them.
 pub fn restored<'a>(model: &SavedObjectGraph, nodes: &Nodes<'a>, folder: &mut Folder) -> Result<Restored<'a>> {
@@ -70,7 +70,7 @@ fn read_objects(checkpoint: &mut Checkpoint) -> Result<TrackableObjectGraph> {
 }
 
 /// Each node that a call passes for a captured object, once, with the number of that object.
-fn captures<'a>(model: &SavedObjectGraph, nodes: &Nodes<'a>) -> Result<Vec<(&'a NodeDef, u32)>> {
+pub fn captures<'a>(model: &SavedObjectGraph, nodes: &Nodes<'a>) -> Result<Vec<(&'a NodeDef, u32)>> {
     let mut captures = Vec::new();
     let mut seen = HashSet::default();
     for call in nodes.all.iter().filter(|node| node.is_call()) {
@@ -91,7 +91,7 @@ fn captures<'a>(model: &SavedObjectGraph, nodes: &Nodes<'a>) -> Result<Vec<(&'a 
 }
 
 /// For each object of the model, the one of the checkpoint that the same names lead to. The shortest path counts.
-fn match_objects(model: &[TrackableObject], saved: &[TrackableObject]) -> HashMap<u32, u32> {
+fn match_objects(model: &[SavedObject], saved: &[TrackableObject]) -> HashMap<u32, u32> {
     let mut counterparts = HashMap::from_iter([(ROOT, ROOT)]);
     let mut pending = VecDeque::from([(ROOT, ROOT)]);
     let mut optimizers = Vec::new();
@@ -120,7 +120,7 @@ fn match_objects(model: &[TrackableObject], saved: &[TrackableObject]) -> HashMa
 }
 
 /// An optimiser's slot is no object's child. It is known by its name and by the variable that it belongs to.
-fn match_slots(optimizer: &TrackableObject, saved: &TrackableObject, counterparts: &mut HashMap<u32, u32>) {
+fn match_slots(optimizer: &SavedObject, saved: &TrackableObject, counterparts: &mut HashMap<u32, u32>) {
     let mut saved_slots = HashMap::default();
     for slot in &saved.slot_variables {
         saved_slots.insert((slot.original_variable_node_id, &*slot.slot_name), slot.slot_variable_node_id);

@@ -4,27 +4,13 @@ use foldhash::{HashMap, HashSet};
 use tenrace_ir::Attr;
 use tenrace_tensor::{Result, Tensor, bail, ensure};
 
+use crate::checkpoint::Stored;
 use crate::graph::{Library, Nodes, TensorName};
 use crate::proto::NodeDef;
 
 /// How many calls a restore graph may make. Real ones make one for each device.
 const MAX_CALLS: usize = 1 << 10;
 const MAX_CALL_DEPTH: usize = 16;
-
-/// A tensor of the checkpoint, or a slice of it.
-#[derive(Clone)]
-pub struct Stored {
-    pub key: String,
-    pub slice: String,
-    /// The shape that its elements are given, if not their own.
-    pub reshaped: Option<Vec<usize>>,
-}
-
-impl Stored {
-    pub fn whole(key: String) -> Stored {
-        Stored { key, slice: String::new(), reshaped: None }
-    }
-}
 
 /// What restoring would do.
 #[derive(Default)]

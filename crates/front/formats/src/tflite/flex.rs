@@ -3,31 +3,14 @@
 use tenrace_ir::{Attr, AttrType, Attrs, Graph, NewOp, Op, Value};
 use tenrace_tensor::{Error, Result};
 
+use super::flexbuffer::{STRING, VECTOR, second_string};
+
 /// What the code of such an operator starts with.
 pub const PREFIX: &str = "Flex";
-
-const STRING: u8 = 5;
-const VECTOR: u8 = 10;
 
 /// The op that these options describe, without operands and results.
 pub fn decode(options: &[u8]) -> Result<NewOp> {
     crate::node::decode(second_string(options).ok_or_else(|| Error::invalid("its options are damaged"))?)
-}
-
-/// A flexbuffer ends with its root's offset, type and width. Offsets point back, and a length precedes its items.
-fn second_string(bytes: &[u8]) -> Option<&[u8]> {
-    let number = |at: usize, width: usize| {
-        let digits = bytes.get(at..at.checked_add(width)?).filter(|_| width <= 8)?;
-        usize::try_from(digits.iter().rev().fold(0u64, |value, &byte| value << 8 | u64::from(byte))).ok()
-    };
-    let follow = |at: usize, width: usize| at.checked_sub(number(at, width)?);
-    let length = |at: usize, width: usize| number(at.checked_sub(width)?, width);
-    let (rest, &[ty, root_width]) = bytes.split_last_chunk()?;
-    let vector = follow(rest.len().checked_sub(root_width.into())?, root_width.into())?;
-    let width = 1 << (ty & 3);
-    (ty >> 2 == VECTOR && length(vector, width)? == 2).then_some(())?;
-    let (string, ty) = (follow(vector + width, width)?, *bytes.get(vector + 2 * width + 1)?);
-    bytes.get(string..)?.get(..length(string, 1 << (ty & 3))?)
 }
 
 /// The options for `op`, whose name in TensorFlow is `name`.

@@ -8,6 +8,7 @@ mod constants;
 mod dump;
 mod flat;
 mod flex;
+mod flexbuffer;
 mod load;
 mod operators;
 mod read;
@@ -16,7 +17,7 @@ mod write;
 
 use std::path::{Path, PathBuf};
 
-use tenrace_ir::Graph;
+use tenrace_ir::{Attr, Attrs, Graph, Kind, Op, keys};
 use tenrace_tensor::{Buffer, Result, ensure};
 
 use crate::files::has_extension;
@@ -24,6 +25,7 @@ use crate::importer::{Candidate, ImportOptions, Importer};
 use crate::snapshot;
 
 pub use dump::dump;
+pub(crate) use flat::rows;
 pub use load::to_tf;
 pub use read::read;
 pub(crate) use read::signature_defs_metadata;
@@ -49,4 +51,13 @@ impl Importer for TfliteImporter {
 pub fn open(path: &Path) -> Result<Option<Buffer>> {
     let candidate = Candidate::at(path).map_err(|error| error.within(path.display()))?;
     TfliteImporter.recognize(&candidate)?.map(|file| snapshot::weights(&file)).transpose()
+}
+
+/// The name and the attributes of `op`, if it is a custom operator. Options that are no flexbuffer's map are the attribute
+/// `custom_option`.
+pub fn custom_op(graph: &Graph, op: Op) -> Option<(String, Attrs)> {
+    let name = graph.get(op, keys::CUSTOM_CODE).filter(|_| graph.kind(op) == Kind::TflCustom)?;
+    let options = graph.attrs(op).get("custom_option").and_then(Attr::as_bytes).unwrap_or_default();
+    let raw = || Attrs::from_iter((!options.is_empty()).then(|| ("custom_option", Attr::Str(options.into()))));
+    Some((name, flexbuffer::entries(options).unwrap_or_else(raw)))
 }

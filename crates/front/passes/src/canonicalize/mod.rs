@@ -64,6 +64,10 @@ pub(crate) fn run(graph: &mut Graph, options: &Options) -> Result<()> {
     let folder = Folder::new(graph);
     rewrite_greedily(graph, options, rules, |graph, op| {
         crate::control::replacement(graph, op).or_else(|| {
+            let is_kept = |&value: &Value| options.keep_large_weights && tenrace_lower::is_weights(graph, value);
+            if graph.results(op).iter().any(is_kept) {
+                return None;
+            }
             let tensors = folder.fold(graph, op)?;
             Some(tensors.into_iter().map(|tensor| constant_before(graph, op, tensor)).collect())
         })

@@ -8,6 +8,7 @@ use tenrace_ir::{Effect, Graph, Kind, NewOp, Op, Place, Region, Type, Value};
 use tenrace_tensor::{Error, Result};
 
 use super::freeze::make_pure;
+use super::optimizers;
 use crate::Options;
 use crate::edit::insert_before;
 use crate::effects::Effects;
@@ -52,11 +53,16 @@ fn update_of(kind: Kind) -> Option<(Kind, Option<&'static str>)> {
 
 /// Whether ops of this kind become a read, an op on values, and perhaps an assignment.
 pub(crate) fn is_decomposed(kind: Kind) -> bool {
-    update_of(kind).is_some() || matches!(kind, Kind::TfResourceGather | Kind::TfResourceGatherNd)
+    let is_gather = matches!(kind, Kind::TfResourceGather | Kind::TfResourceGatherNd);
+    is_gather || update_of(kind).is_some() || optimizers::variables_of(kind).is_some()
 }
 
 fn split(graph: &mut Graph, op: Op) -> Result<()> {
     let (kind, update) = (graph.kind(op), update_of(graph.kind(op)));
+    if let Some(count) = optimizers::variables_of(kind) {
+        optimizers::split(graph, op, count);
+        return Ok(());
+    }
     // A value of the variable's element type.
     let sample = match kind {
         Kind::TfResourceGather | Kind::TfResourceGatherNd => graph.results(op).first(),

@@ -3,6 +3,7 @@
 mod decompose;
 mod freeze;
 mod handles;
+mod optimizers;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tenrace_ir::{Attr, Graph, Kind, Op};

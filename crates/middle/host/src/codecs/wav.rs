@@ -27,6 +27,23 @@ pub fn decode(file: &[u8], samples: Option<usize>, channels: Option<usize>) -> R
     Ok((audio, rate))
 }
 
+/// A file of `audio`, which is samples by channels. What lies outside [-1, 1) is clipped.
+pub fn encode(audio: &Tensor, rate: i64) -> Result<Vec<u8>> {
+    let &[_, channels @ 1..0x8000] = audio.shape() else {
+        bail!("`audio` must be samples by 1 to 32767 channels, but has the shape {:?}", audio.shape())
+    };
+    let Ok(rate @ 1..) = u32::try_from(rate) else { bail!("`sample_rate` must be positive, not {rate}") };
+    let Ok(size) = u32::try_from(36 + 2 * audio.len()) else { bail!("the audio is too long for a WAV file") };
+    let (channels, frame) = (channels as u32, 2 * channels as u32);
+    // Two of the words hold a pair of halves: PCM and the channels, and the bytes of a frame and the bits of a sample.
+    let format = [16, 1 | channels << 16, rate, rate.wrapping_mul(frame), frame | 16 << 16].map(u32::to_le_bytes);
+    let mut file =
+        [b"RIFF", &size.to_le_bytes()[..], b"WAVEfmt ", format.as_flattened(), b"data", &(size - 36).to_le_bytes()]
+            .concat();
+    file.extend(audio.values::<f32>()?.iter().flat_map(|sample| ((sample * 32768.0).round() as i16).to_le_bytes()));
+    Ok(file)
+}
+
 /// The bodies of the two chunks that matter.
 fn format_and_data(mut rest: &[u8]) -> Result<(&[u8], &[u8])> {
     let (mut format, mut data) = (None, None);

@@ -18,6 +18,7 @@ pub(crate) fn prepare(graph: &Graph, op: Op) -> Result<Option<Kernel>> {
         Kind::TfParseExample => parse_example(node)?,
         Kind::TfParseExampleV2 => parse_example_v2(node)?,
         Kind::TfParseSingleExample => parse_single_example(node)?,
+        Kind::TfParseSequenceExample => parse_sequence_example_by_attributes(node)?,
         Kind::TfParseSequenceExampleV2 => parse_sequence_example(node)?,
         Kind::TfParseSingleSequenceExample => parse_single_sequence_example(node)?,
         _ => return Ok(None),
@@ -173,6 +174,20 @@ fn parse_sequence_example(node: Node) -> Result<Kernel> {
         results.extend(parse(serialized, lists, &list_shapes, Missing::Empty(inputs[8].values()?, true), dtypes)?);
         Ok(results)
     }))
+}
+
+/// The first version of the op has as attributes what the second has as operands.
+fn parse_sequence_example_by_attributes(node: Node) -> Result<Kernel> {
+    let vector = |strings: Vec<Vec<u8>>| Tensor::from_strings(&[strings.len()], strings);
+    let (names, none) = (|key| node.byte_strings(key).and_then(vector), vector(Vec::new())?);
+    let optional = node.byte_strings(keys::FEATURE_LIST_DENSE_MISSING_ASSUMED_EMPTY)?;
+    let flags =
+        Vec::from_iter(node.byte_strings(keys::FEATURE_LIST_DENSE_KEYS)?.iter().map(|key| optional.contains(key)));
+    let context = [names(keys::CONTEXT_SPARSE_KEYS)?, names(keys::CONTEXT_DENSE_KEYS)?, none.clone()];
+    let lists =
+        [names(keys::FEATURE_LIST_SPARSE_KEYS)?, names(keys::FEATURE_LIST_DENSE_KEYS)?, none, Tensor::vector(&flags)];
+    let second_version = parse_sequence_example(node)?;
+    Ok(Box::new(move |inputs| second_version(&[&inputs[..2], &context, &lists, &inputs[2..]].concat())))
 }
 
 fn parse_single_sequence_example(node: Node) -> Result<Kernel> {

@@ -7,7 +7,7 @@ use super::Sparse;
 use crate::Kernel;
 use crate::canvas::{Canvas, pick};
 use crate::node::{Node, one_result};
-use crate::operands::{dims, index, int_vector, reserved, size, sizes};
+use crate::operands::{dims, index, int_vector, reserved, scalar_int, size, sizes};
 
 pub fn to_dense(node: Node) -> Result<Kernel> {
     let validates = node.get(keys::VALIDATE_INDICES)?;
@@ -139,6 +139,34 @@ pub fn slice(inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         sparse.select(&Vec::from_iter((0..sparse.values.len()).filter(|&entry| inside(sparse.at(entry)))))?;
     results[0].values_mut::<i64>()?.iter_mut().zip(start.iter().cycle()).for_each(|(at, start)| *at -= start);
     results.push(Tensor::vector(&shape));
+    Ok(results)
+}
+
+/// Cuts a tensor into as many parts as the op has, of which the first ones are longer by one where they cannot be equal.
+pub fn split(node: Node) -> Kernel {
+    let count = node.graph.results(node.op).len() as i64 / 3;
+    Box::new(move |inputs| {
+        let (given, shape) = (scalar_int(&inputs[0], "split_dim")?, int_vector(&inputs[3], "shape")?);
+        let axis = index(if given < 0 { given + shape.len() as i64 } else { given }, shape.len(), "split_dim")?;
+        let length = shape[axis];
+        ensure!((1..=length).contains(&count), "an axis of size {length} cannot be split into {count} parts");
+        let part = |number: i64| {
+            let (mut start, mut size) = (vec![0; shape.len()], shape.clone());
+            start[axis] = number * (length / count) + number.min(length % count);
+            size[axis] = length / count + i64::from(number < length % count);
+            slice(&[&inputs[1..], &[Tensor::vector(&start), Tensor::vector(&size)]].concat())
+        };
+        let parts = (0..count).map(part).collect::<Result<Vec<_>>>()?;
+        Ok((0..3).flat_map(|which| parts.iter().map(move |part| part[which].clone())).collect())
+    })
+}
+
+/// The row of each value is an index of a sparse vector.
+pub fn fill_empty_ragged_rows(inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+    let ([count], rows) = (dims(&inputs[0], "value_rowids")?, scalar_int(&inputs[2], "nrows")?);
+    let sparse = [inputs[0].reshaped(&[count, 1])?, inputs[1].clone(), Tensor::vector(&[rows]), inputs[3].clone()];
+    let mut results = fill_empty_rows(&sparse)?;
+    results[0] = results[0].reshaped(&[results[0].len()])?;
     Ok(results)
 }
 

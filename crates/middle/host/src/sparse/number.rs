@@ -3,9 +3,10 @@
 use std::num::Wrapping;
 use std::ops::{Add, Mul};
 
-use tenrace_tensor::{Complex32, Complex64, Element, Result, Tensor, bf16, element_count, f16};
+use tenrace_prims::{Combine, Prim, evaluate};
+use tenrace_tensor::{Complex32, Complex64, DType, Element, Result, Tensor, bf16, element_count, f16};
 
-use crate::operands::reserved;
+use crate::operands::{offsets, reserved};
 
 /// An element type, with the type that it is summed in: integers wrap, and 16-bit floats are summed as float32.
 pub trait Number: Element {
@@ -65,6 +66,14 @@ macro_rules! by_number {
     }};
 }
 pub(super) use by_number;
+
+/// Combines each row of `rows` into the row of `start` at its place.
+pub fn scattered(combine: Combine, start: &Tensor, places: &[usize], rows: &Tensor) -> Result<Tensor> {
+    if start.is_empty() || rows.is_empty() {
+        return Ok(start.clone());
+    }
+    evaluate(&Prim::Scatter { combine }, &[start, &offsets(DType::I64, places)?, rows])
+}
 
 /// A tensor of `shape` from sums that start at zero and that `accumulate` adds to.
 pub fn summed<T: Number>(shape: &[usize], accumulate: impl FnOnce(&mut [T::Sum]) -> Result<()>) -> Result<Tensor> {

@@ -1,15 +1,16 @@
-//! Strings that hold bytes: base64, and numbers of a fixed width.
+//! Strings that hold bytes: base64, numbers of a fixed width, and fingerprints.
 
 use base64::Engine;
 use base64::alphabet::URL_SAFE;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use tenrace_ir::keys;
-use tenrace_tensor::{Buffer, Error, Result, Tensor, element_count, ensure};
+use tenrace_tensor::{Buffer, DType, Error, Result, Tensor, bail, element_count, ensure};
 
+use super::fingerprint::fingerprint64;
 use super::transform;
 use crate::Kernel;
 use crate::node::{Node, one_result};
-use crate::operands::scalar_int;
+use crate::operands::{scalar_int, scalar_string};
 
 pub fn encode_base64(node: Node) -> Result<Kernel> {
     let engine = GeneralPurpose::new(&URL_SAFE, GeneralPurposeConfig::new().with_encode_padding(node.get(keys::PAD)?));
@@ -48,4 +49,22 @@ pub fn decode_padded_raw(node: Node) -> Result<Kernel> {
         }
         Tensor::from_buffer(dtype, &shape, buffer)
     }))
+}
+
+/// The eight bytes of a fingerprint of each row. That of several strings is the fingerprint of their fingerprints.
+pub fn fingerprint_rows(data: &Tensor, method: &Tensor) -> Result<Tensor> {
+    let method = scalar_string(method, "method")?;
+    ensure!(method == b"farmhash64", "`method` must be \"farmhash64\", not \"{}\"", method.escape_ascii());
+    let Some(&rows) = data.shape().first() else { bail!("`data` must not be a scalar") };
+    let of = |bytes: &[u8]| fingerprint64(bytes).to_le_bytes();
+    let of_strings = data.strings().ok().map(|strings| Vec::from_iter(strings.iter().flat_map(|text| of(text))));
+    let bytes = of_strings.as_deref().unwrap_or(data.bytes());
+    if of_strings.is_some() && data.len() == rows {
+        return Tensor::new(&[rows, 8], bytes);
+    }
+    let (mut fingerprints, width) = (Tensor::zeros(DType::U8, &[rows, 8])?, bytes.len() / rows.max(1));
+    for (row, slot) in fingerprints.bytes_mut().as_chunks_mut().0.iter_mut().enumerate() {
+        *slot = of(&bytes[row * width..][..width]);
+    }
+    Ok(fingerprints)
 }

@@ -5,7 +5,7 @@ mod csv;
 pub(crate) mod fingerprint;
 mod join;
 mod numbers;
-mod patterns;
+pub(crate) mod patterns;
 mod printf;
 mod re2;
 mod split;
@@ -63,6 +63,7 @@ pub(crate) fn prepare(graph: &Graph, op: Op) -> Result<Option<Kernel>> {
         Kind::TfUnicodeEncode => unicode::encode(node)?,
         Kind::TfUnicodeTranscode => unicode::transcode(node)?,
         Kind::TfUnsortedSegmentJoin => join::unsorted_segment_join(node)?,
+        Kind::TfFingerprint => one_result(|inputs| binary::fingerprint_rows(&inputs[0], &inputs[1])),
         _ => return Ok(None),
     }))
 }
@@ -82,7 +83,7 @@ fn transform(input: &Tensor, mut change: impl FnMut(&[u8]) -> Result<Vec<u8>>) -
 }
 
 /// C's white space, which unlike Rust's has the vertical tab.
-fn is_space(byte: u8) -> bool {
+pub(crate) fn is_space(byte: u8) -> bool {
     matches!(byte, b' ' | b'\t'..=b'\r')
 }
 

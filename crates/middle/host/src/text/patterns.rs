@@ -23,11 +23,10 @@ fn compile(pattern: &[u8], whole: bool) -> Result<Regex> {
 
 /// The pattern that an op was last given as an operand, since it seldom changes.
 #[derive(Default)]
-struct Latest(Mutex<Option<(Vec<u8>, Arc<Regex>)>>);
+pub struct Latest(Mutex<Option<(Vec<u8>, Arc<Regex>)>>);
 
 impl Latest {
-    fn get(&self, pattern: &Tensor, whole: bool) -> Result<Arc<Regex>> {
-        let pattern = scalar_string(pattern, "pattern")?;
+    pub fn get(&self, pattern: &[u8], whole: bool) -> Result<Arc<Regex>> {
         match &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner) {
             Some((known, regex)) if known == pattern => Ok(regex.clone()),
             latest => Ok(latest.insert((pattern.to_vec(), Arc::new(compile(pattern, whole)?))).1.clone()),
@@ -38,7 +37,7 @@ impl Latest {
 pub fn full_match() -> Kernel {
     let latest = Latest::default();
     one_result(move |inputs| {
-        let regex = latest.get(&inputs[1], true)?;
+        let regex = latest.get(scalar_string(&inputs[1], "pattern")?, true)?;
         measure(&inputs[0], |text| Ok(regex.is_match(text)))
     })
 }
@@ -52,7 +51,7 @@ pub fn replace(node: Node) -> Result<Kernel> {
     let (latest, global) = (Latest::default(), node.get(keys::REPLACE_GLOBAL)?);
     Ok(one_result(move |inputs| {
         let rewrite = Rewrite::parse(scalar_string(&inputs[2], "rewrite")?);
-        rewrite.apply(&*latest.get(&inputs[1], false)?, &inputs[0], global)
+        rewrite.apply(&*latest.get(scalar_string(&inputs[1], "pattern")?, false)?, &inputs[0], global)
     }))
 }
 

@@ -1,5 +1,6 @@
 use tenrace_host::codecs::audio::{Cepstrum, Spectrogram};
 use tenrace_host::codecs::{fourier, wav};
+use tenrace_pool::Pool;
 use tenrace_tensor::{Complex32, Tensor};
 
 use crate::{assert_fails, assert_near};
@@ -10,26 +11,42 @@ fn complex(shape: &[usize], parts: &[(f32, f32)]) -> Tensor {
 
 #[test]
 fn complex_transforms() {
+    let pool = Pool::new(1);
     let (signal, spectrum) =
         ([1.0, 2.0, 3.0, 5.0].map(|re| (re, 1.0)), [(11.0, 4.0), (-3.0, 0.0), (-5.0, 0.0), (1.0, 0.0)]);
     let (signal, spectrum) = (complex(&[2, 2], &signal), complex(&[2, 2], &spectrum));
-    assert_eq!(fourier::complex(&signal, 2, false).unwrap().values::<Complex32>(), spectrum.values());
-    assert_eq!(fourier::complex(&spectrum, 2, true).unwrap().values::<Complex32>(), signal.values());
-    assert_fails(fourier::complex(&signal, 3, false), "at least 3");
+    assert_eq!(fourier::complex(&signal, 2, false, &pool).unwrap().values::<Complex32>(), spectrum.values());
+    assert_eq!(fourier::complex(&spectrum, 2, true, &pool).unwrap().values::<Complex32>(), signal.values());
+    assert_fails(fourier::complex(&signal, 3, false, &pool), "at least 3");
 }
 
 #[test]
 fn real_transforms() {
+    let pool = Pool::new(1);
     let signal = Tensor::vector(&[1f32, 2.0, 3.0, 4.0, 99.0]);
     let expected = complex(&[3], &[(10.0, 0.0), (-2.0, 2.0), (-2.0, 0.0)]);
-    assert_eq!(fourier::from_real(&signal, &[4]).unwrap().values::<Complex32>(), expected.values());
-    assert_fails(fourier::from_real(&signal, &[6]), "fft_length");
+    assert_eq!(fourier::from_real(&signal, &[4], &pool).unwrap().values::<Complex32>(), expected.values());
+    assert_fails(fourier::from_real(&signal, &[6], &pool), "fft_length");
     let stray = complex(&[3], &[(10.0, 7.0), (-2.0, 2.0), (-2.0, 7.0)]);
-    assert_near(&fourier::to_real(&stray, &[4]).unwrap(), &[4], &[1.0, 2.0, 3.0, 4.0], 1e-6);
+    assert_near(&fourier::to_real(&stray, &[4], &pool).unwrap(), &[4], &[1.0, 2.0, 3.0, 4.0], 1e-6);
 
     let grid = Tensor::new(&[3, 4], &Vec::from_iter((0..12).map(f64::from))).unwrap();
-    let back = fourier::to_real(&fourier::from_real(&grid, &[2, 3]).unwrap(), &[2, 3]).unwrap();
+    let back = fourier::to_real(&fourier::from_real(&grid, &[2, 3], &pool).unwrap(), &[2, 3], &pool).unwrap();
     assert_near(&back, &[2, 3], &[0.0, 1.0, 2.0, 4.0, 5.0, 6.0], 1e-12);
+}
+
+#[test]
+fn a_batch_that_threads_share_has_the_transform_of_each_line() {
+    let (lines, length) = (300, 200);
+    let samples = Vec::from_iter((0..lines * length).map(|index| (index * index % 97) as f32));
+    let pool = Pool::new(3);
+    let spectra = fourier::from_real(&Tensor::new(&[lines, length], &samples).unwrap(), &[length], &pool).unwrap();
+    for (line, bins) in samples.chunks(length).zip(spectra.values::<Complex32>().unwrap().chunks(length / 2 + 1)) {
+        let alone = fourier::from_real(&Tensor::vector(line), &[length], &pool).unwrap();
+        assert_eq!(alone.values::<Complex32>().unwrap(), bins);
+    }
+    let back = fourier::to_real(&spectra, &[length], &pool).unwrap();
+    assert_near(&back, &[lines, length], &Vec::from_iter(samples.into_iter().map(f64::from)), 1e-3);
 }
 
 #[test]

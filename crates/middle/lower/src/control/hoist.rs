@@ -71,22 +71,29 @@ impl Hoister {
         if let Some(range) = range_of(cx, &prim, &operands).filter(|_| cx.rank(value) == 0) {
             cx.ranges.insert(value, range);
         }
+        let is_deferred = cx.origins.deferred.remove(&value);
         let depths: Option<Vec<usize>> = operands.iter().map(|&operand| self.invariance(cx, operand)).collect();
         let depth = depths.map(|depths| depths.into_iter().max().unwrap_or(0) + 1);
         if depth.is_some_and(|depth| depth > MOST_VIEWS || !is_view(prim.kind())) {
-            return self.ahead(cx, |this, cx| this.copy(cx, prim, &operands)).map(Some);
+            return self.ahead(cx, |this, cx| this.copy(cx, prim, &operands, is_deferred)).map(Some);
         }
         if operands != given {
-            return cx.apply(prim, &operands).map(Some);
+            let repeated = cx.builder.apply(prim, &operands)?;
+            cx.origins.deferred.extend(is_deferred.then_some(repeated));
+            return Ok(Some(repeated));
         }
         if let Some(depth) = depth {
             self.views.insert(value, depth);
-        } else if let Some(step) = self.ahead(cx, |this, cx| this.for_all_steps(cx, value, &prim, &operands))? {
+        } else if let Some(step) =
+            self.ahead(cx, |this, cx| this.for_all_steps(cx, value, &prim, &operands, is_deferred))?
+        {
             self.steps.insert(value, step);
             if prim.kind() == Kind::CoreDot {
                 let place = if step.first == 0 { step.index } else { cx.sub(step.index, step.first)? };
                 return cx.row(step.rows, place).map(Some);
             }
+        } else if is_deferred {
+            return cx.narrowed_in_place(&prim, &operands);
         }
         Ok(None)
     }
@@ -109,10 +116,10 @@ impl Hoister {
         built
     }
 
-    /// Repeats an op on invariant operands in front of the loop.
-    fn copy(&self, cx: &mut Cx, prim: Prim, operands: &[Value]) -> Result<Value> {
+    /// Repeats an op on invariant operands in front of the loop. If its narrowing `is_deferred`, that is done there.
+    fn copy(&self, cx: &mut Cx, prim: Prim, operands: &[Value], is_deferred: bool) -> Result<Value> {
         let operands = operands.iter().map(|&operand| self.outside(cx, operand)).collect::<Result<Vec<_>>>()?;
-        cx.apply(prim, &operands)
+        if is_deferred { cx.apply(prim, &operands) } else { Ok(cx.builder.apply(prim, &operands)?) }
     }
 
     fn outside(&self, cx: &mut Cx, invariant: Value) -> Result<Value> {
@@ -121,11 +128,18 @@ impl Hoister {
             return Ok(invariant);
         };
         let (prim, operands) = (Prim::of(graph, op).ok_or(Stop::Cut)?, graph.operands(op).to_vec());
-        self.copy(cx, prim, &operands)
+        self.copy(cx, prim, &operands, false)
     }
 
     /// Computes `value` for every step of an invariant sequence, if it is a view or a product of the step's slice.
-    fn for_all_steps(&self, cx: &mut Cx, value: Value, prim: &Prim, operands: &[Value]) -> Result<Option<Step>> {
+    fn for_all_steps(
+        &self,
+        cx: &mut Cx,
+        value: Value,
+        prim: &Prim,
+        operands: &[Value],
+        is_deferred: bool,
+    ) -> Result<Option<Step>> {
         if cx.rank(value) == MAX_RANK {
             return Ok(None);
         }
@@ -151,7 +165,7 @@ impl Hoister {
                     accumulator: *accumulator,
                     result: *result,
                 };
-                self.copy(cx, dot, &[step.rows, operands[1]])?
+                self.copy(cx, dot, &[step.rows, operands[1]], is_deferred)?
             }
             _ => return Ok(None),
         };

@@ -71,6 +71,7 @@ impl Lowering<'_> {
             let range = counter.zip(plan.trips).and_then(|(counter, trips)| counter.range(trips.most));
             self.cx.ranges.extend(part.zip(range));
         }
+        self.cx.origins.loop_bodies.insert(self.cx.builder.region());
         let hoister = Hoister::new(self.cx.builder.region(), plan.exact_trips().map(|trips| trips.most));
         let next = self.lower_region(body, state, Some(hoister))?;
         self.require_alike(&next, &plan.initial)?;

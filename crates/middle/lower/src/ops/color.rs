@@ -31,16 +31,50 @@ impl Cx<'_> {
     }
 
     pub fn hsv_to_rgb(&mut self, images: Value) -> Result<Value> {
-        let hsv = self.triple(images)?;
-        // How much of a primary a hue has is linear in its distance, in sixths, from a centre.
-        let [red, green, blue] =
-            [(3.0, 1.0, -1.0), (2.0, -1.0, 2.0), (4.0, -1.0, 2.0)].map(|(centre, slope, offset)| {
-                self.formula(hsv, |[hue, saturation, value]| {
-                    let share = ((hue * 6.0 - centre).abs() * slope + offset).max(0.0).min(1.0);
-                    (1.0 - saturation + saturation * share) * value
-                })
-            });
-        self.concatenate([red?, green?, blue?], self.rank(images) - 1)
+        let [hue, saturation, value] = self.triple(images)?;
+        let shares = self.primaries(hue)?;
+        self.formula([shares, saturation, value], |[share, saturation, value]| {
+            (1.0 - saturation + saturation * share) * value
+        })
+    }
+
+    /// How much of red, green and blue the purest colour of a hue has. Each is linear in the hue's distance, in sixths, from
+    /// a centre.
+    fn primaries(&mut self, hue: Value) -> Result<Value> {
+        let [red, green, blue] = self.formulas([hue], |[hue]| {
+            [(3.0, 1.0, -1.0), (2.0, -1.0, 2.0), (4.0, -1.0, 2.0)]
+                .map(|(centre, slope, offset)| ((hue * 6.0 - centre).abs() * slope + offset).max(0.0).min(1.0))
+        })?;
+        self.concatenate([red, green, blue], self.rank(hue) - 1)
+    }
+
+    /// The hue, saturation and value of `images`, which are to be adjusted by the scalar `amount`.
+    fn hsv_for_adjusting(&mut self, images: Value, amount: Value) -> Result<[Value; 3]> {
+        self.ensure_least_rank(images, 3, "images")?;
+        self.ensure_rank(amount, 0, "the amount")?;
+        let wide = self.convert_like(images, amount)?;
+        let hsv = self.rgb_to_hsv(wide)?;
+        self.triple(hsv)
+    }
+
+    /// Each pixel keeps its least and its greatest component, even where those are negative.
+    pub fn adjust_hue(&mut self, images: Value, delta: Value) -> Result<Value> {
+        let [hue, _, most] = self.hsv_for_adjusting(images, delta)?;
+        let least = self.reduce(Combine::Min, images, [self.rank(images) - 1], true)?;
+        let turned = self.formula([hue, delta], |[hue, delta]| hue + delta - (hue + delta).floor())?;
+        let shares = self.primaries(turned)?;
+        self.formula([shares, least, most], |[share, least, most]| {
+            (least.to(most.dtype) + share * (most - least.to(most.dtype))).to(least.dtype)
+        })
+    }
+
+    pub fn adjust_saturation(&mut self, images: Value, scale: Value) -> Result<Value> {
+        let [hue, saturation, value] = self.hsv_for_adjusting(images, scale)?;
+        let saturation =
+            self.formula([saturation, scale], |[saturation, scale]| (saturation * scale).max(0.0).min(1.0))?;
+        let hsv = self.concatenate([hue, saturation, value], self.rank(images) - 1)?;
+        let adjusted = self.hsv_to_rgb(hsv)?;
+        self.convert_like(adjusted, images)
     }
 
     /// Scales the distance of each pixel from the mean of its image and channel.

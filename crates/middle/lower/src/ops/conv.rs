@@ -1,11 +1,11 @@
 //! Convolutions, over any number of spatial axes.
 
 use tenrace_ir::Value;
-use tenrace_prims::Prim;
-use tenrace_tensor::{element_count, ensure};
+use tenrace_prims::{Combine, Prim};
+use tenrace_tensor::{bail, element_count, ensure};
 
 use crate::arithmetic::accumulator;
-use crate::spatial::{Format, Padding, Slide};
+use crate::spatial::{Format, NHWC, Padding, Windows};
 use crate::{Cx, Result};
 
 /// How a filter moves over its input. The lists have an entry for each spatial axis.
@@ -18,8 +18,8 @@ pub(crate) struct Sliding {
 }
 
 impl Sliding {
-    /// The slide along each spatial axis, and the number of groups. `input` has its channels last.
-    fn over(&self, input: &[usize], filter: &[usize]) -> Result<(Vec<Slide>, usize)> {
+    /// Where the filter lies, and the number of groups. `input` has its channels last.
+    fn over(&self, input: &[usize], filter: &[usize]) -> Result<(Windows, usize)> {
         ensure!(filter.len() == input.len(), "the filter must be {}-dimensional, not {filter:?}", input.len());
         ensure!(!filter[..filter.len() - 1].contains(&0), "only the last size of the filter {filter:?} may be 0");
         let (channels, inputs, outputs) = (input[input.len() - 1], filter[input.len() - 2], filter[input.len() - 1]);
@@ -27,12 +27,19 @@ impl Sliding {
         ensure!(divides, "the input depth {channels} must be a positive multiple of the filter depth {inputs}");
         let groups = channels / inputs;
         ensure!(outputs.is_multiple_of(groups), "the output depth {outputs} must be a multiple of the {groups} groups");
-        let slide = |(place, axis): (usize, usize)| {
-            let window = [filter[place], self.strides[place], self.dilations[place]];
-            self.padding.slide(self.format, axis, input[place + 1], window)
-        };
-        Ok((self.format.spatial_axes().enumerate().map(slide).collect::<Result<_>>()?, groups))
+        Ok((Windows::over(input, [filter, &self.strides, &self.dilations], &self.padding, self.format)?, groups))
     }
+}
+
+/// The shape of a depthwise filter, as that of a convolution with a group for each channel.
+fn grouped_filter(input: &[usize], filter: &[usize], format: Format) -> Result<Vec<usize>> {
+    ensure!(input.len() == 4, "the input must be 4-dimensional, but has the shape {input:?}");
+    let &[height, width, channels, multiplier] = filter else {
+        bail!("the filter must be 4-dimensional, but has the shape {filter:?}")
+    };
+    let depth = input[format.channel_axis()];
+    ensure!(depth == channels, "the input and the filter must have the same depth, not {depth} and {channels}");
+    Ok(vec![height, width, 1, channels * multiplier])
 }
 
 impl Cx<'_> {
@@ -43,7 +50,7 @@ impl Cx<'_> {
 
     pub fn conv(&mut self, x: Value, filter: Value, sliding: Sliding) -> Result<Value> {
         let x = self.channels_last(x, sliding.format, "the input")?;
-        let (slides, groups) = sliding.over(&self.shape(x), &self.shape(filter))?;
+        let (Windows { slides, .. }, groups) = sliding.over(&self.shape(x), &self.shape(filter))?;
         let conv = Prim::Conv {
             input_dilations: vec![1; slides.len()],
             strides: sliding.strides,
@@ -60,11 +67,133 @@ impl Cx<'_> {
 
     /// A convolution with a group for each channel.
     pub fn depthwise_conv(&mut self, x: Value, filter: Value, sliding: Sliding) -> Result<Value> {
-        let depth = self.shape_of_rank::<4>(x, "the input")?[sliding.format.channel_axis()];
-        let [height, width, channels, multiplier] = self.shape_of_rank(filter, "the filter")?;
-        ensure!(depth == channels, "the input and the filter must have the same depth, not {depth} and {channels}");
-        let filter = self.reshape(filter, [height, width, 1, channels * multiplier])?;
+        let filter = self.reshape(filter, grouped_filter(&self.shape(x), &self.shape(filter), sliding.format)?)?;
         self.conv(x, filter, sliding)
+    }
+
+    pub fn depthwise_input_gradient(
+        &mut self,
+        dy: Value,
+        filter: Value,
+        sizes: Vec<usize>,
+        sliding: Sliding,
+    ) -> Result<Value> {
+        let filter = self.reshape(filter, grouped_filter(&sizes, &self.shape(filter), sliding.format)?)?;
+        self.transposed_conv(dy, filter, sizes, sliding)
+    }
+
+    pub fn depthwise_filter_gradient(
+        &mut self,
+        x: Value,
+        dy: Value,
+        sizes: Vec<usize>,
+        sliding: Sliding,
+    ) -> Result<Value> {
+        let gradient = self.filter_gradient(x, dy, grouped_filter(&self.shape(x), &sizes, sliding.format)?, sliding)?;
+        self.reshape(gradient, sizes)
+    }
+
+    /// `tf.Conv`, which has any number of spatial axes and of batch axes. Empty `dilations` are ones.
+    pub fn any_conv(
+        &mut self,
+        x: Value,
+        filter: Value,
+        lists: Vec<Vec<i64>>,
+        padding: Padding,
+        batch_dims: i64,
+    ) -> Result<Value> {
+        let (shape, rank) = (self.shape(x), self.rank(filter));
+        let fits = rank >= 3 && batch_dims >= 0 && shape.len() as i64 - batch_dims == rank as i64 - 1;
+        ensure!(
+            fits,
+            "an input of the shape {shape:?} with {batch_dims} batch axes does not fit a filter of rank {rank}"
+        );
+        let (batch, image) = shape.split_at(batch_dims as usize);
+        let dilations = if lists[1].is_empty() { vec![1; rank] } else { lists[1].clone() };
+        let sliding = self.sliding(lists[0].clone(), dilations, padding, Format { rank, channels_first: false })?;
+        let x = self.reshape(x, [&[element_count(batch)?], image].concat())?;
+        let y = self.conv(x, filter, sliding)?;
+        self.reshape(y, [batch, &self.shape(y)[1..]].concat())
+    }
+
+    /// The convolution of the ops that pad their image first.
+    pub fn image_conv(&mut self, x: Value, filter: Value, strides: Vec<i64>, padding: Padding) -> Result<Value> {
+        let x = self.convert_like(x, filter)?;
+        self.conv(x, filter, self.sliding(strides, vec![1; 4], padding, NHWC)?)
+    }
+
+    /// The gradient of a convolution with respect to a filter of `sizes`.
+    pub fn filter_gradient(&mut self, x: Value, dy: Value, sizes: Vec<usize>, sliding: Sliding) -> Result<Value> {
+        let (format, dtype) = (sliding.format, self.dtype(x));
+        let (x, dy) = (self.channels_last(x, format, "the input")?, self.channels_last(dy, format, "out_backprop")?);
+        if element_count(&sizes)? == 0 {
+            return self.zeros(dtype, sizes);
+        }
+        let (shape, last) = (self.shape(x), format.rank - 1);
+        let (windows, groups) = sliding.over(&shape, &sizes)?;
+        self.ensure_sizes(dy, &windows.result_shape(shape[0], sizes[last]), "with channels last, out_backprop")?;
+        if self.count(dy) == 0 {
+            return self.zeros(dtype, sizes);
+        } else if groups > 1 {
+            return self.grouped_filter_gradient(x, dy, &sizes, &windows, groups);
+        }
+        // It is a convolution of the input with `dy`, in which the batch is summed over as channels are, and strides and
+        // dilations change places.
+        let high = |(place, [size, stride, dilation]): (usize, [usize; 3])| {
+            let slide = windows.slides[place];
+            ((size - 1) * dilation + (slide.count - 1) * stride + 1) as i64 - (shape[place + 1] + slide.low) as i64
+        };
+        let conv = Prim::Conv {
+            low: windows.slides.iter().map(|slide| slide.low as i64).collect(),
+            high: windows.steps.iter().copied().enumerate().map(high).collect(),
+            input_dilations: vec![1; last - 1],
+            strides: sliding.dilations,
+            dilations: sliding.strides,
+            groups: 1,
+            accumulator: accumulator(dtype),
+            result: dtype,
+        };
+        let by_channel = self.transpose(x, [vec![last], (1..last).collect(), vec![0]].concat())?;
+        let as_filter = self.move_axis(dy, 0, last - 1)?;
+        let gradient = self.apply(conv, &[by_channel, as_filter])?;
+        self.move_axis(gradient, 0, last - 1)
+    }
+
+    fn grouped_filter_gradient(
+        &mut self,
+        x: Value,
+        dy: Value,
+        sizes: &[usize],
+        windows: &Windows,
+        groups: usize,
+    ) -> Result<Value> {
+        let (spatial, dtype) = (windows.steps.len(), self.dtype(x));
+        let (inputs, outputs) = (sizes[spatial], sizes[spatial + 1] / groups);
+        let patches = self.under_windows(x, windows, 0)?;
+        let (mut shape, group_axis) = (self.shape(patches), 2 * spatial + 1);
+        shape.truncate(group_axis);
+        let patches = self.reshape(patches, [&shape[..], &[groups, inputs]].concat())?;
+        windows.tap_axes().into_iter().for_each(|axis| shape[axis] = 1);
+        let dy = self.reshape(dy, [&shape[..], &[groups, outputs]].concat())?;
+        let summed = Vec::from_iter((0..group_axis).filter(|axis| !windows.tap_axes().contains(axis)));
+        // With one input to a group there is no tile to fill, and the groups are what vectorises.
+        if inputs == 1 {
+            let (patches, dy) = (self.widen(patches)?, self.widen(dy)?);
+            let products = self.mul(patches, dy)?;
+            let sums = self.reduce(Combine::Add, products, summed, false)?;
+            let sums = self.convert(sums, dtype)?;
+            return self.reshape(sums, sizes);
+        }
+        let dot = Prim::Dot {
+            lhs_batch: vec![group_axis],
+            rhs_batch: vec![group_axis],
+            lhs_contracting: summed.clone(),
+            rhs_contracting: summed,
+            accumulator: accumulator(dtype),
+            result: dtype,
+        };
+        let sums = self.apply(dot, &[patches, dy])?;
+        self.rearrange(sums, &[groups, element_count(&sizes[..=spatial])?, outputs], &[1, 0, 2], sizes)
     }
 
     /// The gradient of a convolution with respect to an input of `sizes`, which may be the spatial sizes alone.
@@ -87,7 +216,7 @@ impl Cx<'_> {
             let zeros = self.zeros(self.dtype(x), shape)?;
             return self.in_format(zeros, format);
         }
-        let (slides, groups) = sliding.over(&shape, &filter_shape)?;
+        let (Windows { slides, .. }, groups) = sliding.over(&shape, &filter_shape)?;
         let expected = [vec![shape[0]], slides.iter().map(|slide| slide.count).collect(), vec![outputs]].concat();
         ensure!(given == expected, "with channels last, out_backprop must have the shape {expected:?}, not {given:?}");
 

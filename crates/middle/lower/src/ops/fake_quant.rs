@@ -4,8 +4,9 @@ use std::ops::RangeInclusive;
 
 use tenrace_ir::{Value, fake_quant_levels};
 use tenrace_prims::Combine;
-use tenrace_tensor::{DType, ensure};
+use tenrace_tensor::{DType, bail, ensure};
 
+use crate::formula::Term;
 use crate::{Cx, Result};
 
 /// The attributes of `QuantizeAndDequantize` that say how it rounds.
@@ -15,6 +16,15 @@ pub(crate) struct Rounding {
     narrow: bool,
     range_given: bool,
     half_up: bool,
+}
+
+/// The least and the greatest value, once the range has been moved so that a level falls on zero.
+fn nudged<'a>(min: Term<'a>, max: Term<'a>, levels: &RangeInclusive<i64>) -> [Term<'a>; 2] {
+    let (least, most) = (*levels.start() as f64, *levels.end() as f64);
+    let scale = (max - min) / (most - least);
+    let exact = (least - min / scale).max(least).min(most);
+    let zero_point = (exact - exact.floor()).lt(0.5).select(exact.floor(), exact.ceil());
+    [(least - zero_point) * scale, (most - zero_point) * scale]
 }
 
 impl Cx<'_> {
@@ -37,21 +47,71 @@ impl Cx<'_> {
         levels: RangeInclusive<i64>,
         per_channel: bool,
     ) -> Result<Value> {
-        self.ensure_least_rank(x, usize::from(per_channel), "the input")?;
-        let shape = self.shape(x).split_off(self.rank(x) - usize::from(per_channel));
-        for (name, bound) in [("min", min), ("max", max)] {
-            ensure!(self.shape(bound) == shape, "{name} must have the shape {shape:?}, not {:?}", self.shape(bound));
-        }
-        let (least, most) = (*levels.start() as f64, *levels.end() as f64);
+        self.ensure_bounds(x, [min, max], per_channel)?;
         self.formula([x, min, max], |[x, min, max]| {
-            let (scale, inverse) = ((max - min) / (most - least), (most - least) / (max - min));
-            let exact = (least - min / scale).max(least).min(most);
-            let zero_point = (exact - exact.floor()).lt(0.5).select(exact.floor(), exact.ceil());
-            let (low, high) = ((least - zero_point) * scale, (most - zero_point) * scale);
+            let (steps, [low, high]) = ((levels.end() - levels.start()) as f64, nudged(min, max, &levels));
+            let (scale, inverse) = ((max - min) / steps, steps / (max - min));
             let zero_level = (-low * inverse + 0.5).floor();
             let rounded = ((x.min(high).max(low) - low) * inverse - zero_level + 0.5).floor() * scale;
             (min.eq(0.0) & max.eq(0.0)).select(0.0, rounded)
         })
+    }
+
+    fn ensure_bounds(&self, x: Value, [min, max]: [Value; 2], per_channel: bool) -> Result<()> {
+        self.ensure_least_rank(x, usize::from(per_channel), "the input")?;
+        let shape = self.shape(x).split_off(self.rank(x) - usize::from(per_channel));
+        self.ensure_sizes(min, &shape, "min")?;
+        self.ensure_sizes(max, &shape, "max")
+    }
+
+    pub fn fake_quant_args_gradient(
+        &mut self,
+        dy: Value,
+        x: Value,
+        min: f64,
+        max: f64,
+        levels: RangeInclusive<i64>,
+    ) -> Result<Value> {
+        let (min, max) = (self.scalar(min, DType::F32)?, self.scalar(max, DType::F32)?);
+        Ok(self.fake_quant_gradient(vec![dy, x, min, max], levels, false)?[0])
+    }
+
+    /// An element's gradient passes straight through the rounding, or goes to the bound that has clipped it.
+    pub fn fake_quant_gradient(
+        &mut self,
+        operands: Vec<Value>,
+        levels: RangeInclusive<i64>,
+        per_channel: bool,
+    ) -> Result<Vec<Value>> {
+        let [dy, x, min, max] = operands[..] else { bail!("it needs 4 operands") };
+        let summed = Vec::from_iter(0..self.same_shape(&[dy, x])?.len().saturating_sub(per_channel.into()));
+        self.ensure_bounds(x, [min, max], per_channel)?;
+        let [dx, below, above] = self.formulas([dy, x, min, max], |[dy, x, min, max]| {
+            let ([low, high], has_range) = (nudged(min, max, &levels), min.ne(0.0) | max.ne(0.0));
+            let passes = has_range.select(low.le(x) & x.le(high), 1);
+            [passes, has_range & x.lt(low), has_range & x.gt(high)].map(|holds| dy * holds.to(dy.dtype))
+        })?;
+        Ok(vec![
+            dx,
+            self.reduce(Combine::Add, below, &summed, false)?,
+            self.reduce(Combine::Add, above, &summed, false)?,
+        ])
+    }
+
+    /// The gradient passes within the range, and the bounds get none.
+    pub fn quantize_and_dequantize_gradient(
+        &mut self,
+        dy: Value,
+        x: Value,
+        min: Value,
+        max: Value,
+        axis: i64,
+    ) -> Result<Vec<Value>> {
+        self.same_shape(&[dy, x])?;
+        let (low, high) = (self.per_index(min, x, axis, "input_min")?, self.per_index(max, x, axis, "input_max")?);
+        let dx = self.formula([dy, x, low, high], |[dy, x, low, high]| dy * (low.le(x) & x.le(high)).to(dy.dtype))?;
+        let none = self.zeros(self.dtype(min), self.shape(min))?;
+        Ok(vec![dx, none, none])
     }
 
     pub fn symmetric_rounding(

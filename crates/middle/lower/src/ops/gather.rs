@@ -1,7 +1,7 @@
 //! Gathering slices by index.
 
 use tenrace_ir::Value;
-use tenrace_prims::Prim;
+use tenrace_prims::{Formula, Prim};
 use tenrace_tensor::{DType, element_count, ensure};
 
 use crate::{Cx, Result};
@@ -29,7 +29,7 @@ impl Cx<'_> {
         let indices =
             self.check_indices(indices, 0..length as i64, &format!("the index {{}} is not in [0, {length})"))?;
         if batch == 0 {
-            return self.apply(Prim::Gather { axis }, &[x, indices]);
+            return self.gather_through_formula(x, indices, axis);
         }
 
         // The batches' tables are laid end to end, and each batch's indices moved to its own.
@@ -45,5 +45,41 @@ impl Cx<'_> {
         let rows = self.add(rows, origins)?;
         let gathered = self.apply(Prim::Gather { axis: 1 }, &[tables, rows])?;
         self.rearrange(gathered, &self.shape(gathered), &[1, 0, 2, 3], &result)
+    }
+
+    /// A plain gather. From a table that a formula makes of constants, as by widening them, it gathers first, so that only
+    /// the rows that it takes are computed.
+    fn gather_through_formula(&mut self, x: Value, indices: Value, axis: usize) -> Result<Value> {
+        let graph = self.builder.graph();
+        let shape = self.shape(x);
+        let result = [&shape[..axis], &self.shape(indices), &shape[axis + 1..]].concat();
+        let definition = graph.definition(x).filter(|_| Formula::of(graph, x).is_some());
+        let Some((prim, operands)) =
+            definition.and_then(|op| Some((Prim::of(graph, op)?, graph.operands(op).to_vec())))
+        else {
+            return self.apply(Prim::Gather { axis }, &[x, indices]);
+        };
+        match prim {
+            Prim::Broadcast { .. } if self.shape(operands[0])[axis] == 1 => {
+                let small = self.shape(operands[0]);
+                let aligned = [&small[..axis], &vec![1; self.rank(indices)], &small[axis + 1..]].concat();
+                let same_for_all = self.reshape(operands[0], aligned)?;
+                self.broadcast(same_for_all, result)
+            }
+            Prim::Broadcast { .. } => {
+                let rows = self.gather_through_formula(operands[0], indices, axis)?;
+                self.broadcast(rows, result)
+            }
+            Prim::Reshape { .. } if self.shape(operands[0]).starts_with(&shape[..=axis]) => {
+                let rows = self.gather_through_formula(operands[0], indices, axis)?;
+                self.reshape(rows, result)
+            }
+            _ if prim.is_elementwise() => {
+                let rows = operands.into_iter().map(|operand| self.gather_through_formula(operand, indices, axis));
+                let rows = rows.collect::<Result<Vec<_>>>()?;
+                self.apply(prim, &rows)
+            }
+            _ => self.apply(Prim::Gather { axis }, &[x, indices]),
+        }
     }
 }

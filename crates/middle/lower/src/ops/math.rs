@@ -9,7 +9,7 @@ use crate::formula::Term;
 use crate::{Cx, Result};
 
 /// The bits of the fraction of a float, or of each part of a complex number.
-fn fraction_bits(dtype: DType) -> Option<u32> {
+pub(super) fn fraction_bits(dtype: DType) -> Option<u32> {
     match dtype {
         DType::BF16 => Some(7),
         DType::F16 => Some(10),
@@ -94,10 +94,13 @@ impl Cx<'_> {
         })
     }
 
-    /// Converts as TensorFlow does: only a complex result depends on an imaginary part.
     /// TensorFlow's `Cast`. A float goes to an integer of 8 or 16 bits by way of an int32, and saturates: 1.02 * 255 is
     /// the byte 255. NaN and floats beyond an int32 are the least int32, and so the least value of any such type.
+    /// Only a complex result depends on an imaginary part.
     pub fn cast(&mut self, x: Value, to: DType) -> Result<Value> {
+        if self.has_xla_meaning() {
+            return self.saturating_cast(x, to);
+        }
         let x = if self.is_complex(x) && !to.is_complex() { self.apply(Prim::Real, &[x])? } else { x };
         if self.dtype(x).is_float() && to.is_integer() && to.size() < 4 {
             let count = 1i64 << (8 * to.size());

@@ -73,4 +73,22 @@ impl Cx<'_> {
         order.sort_by_key(|&axis| destinations[axis]);
         self.transpose(product, order)
     }
+
+    /// The product of `x` and a matrix whose three diagonals are given as rows, the upper one first.
+    pub fn tridiagonal_product(&mut self, diagonals: Vec<Value>, x: Value) -> Result<Value> {
+        self.ensure_least_rank(x, 2, "rhs")?;
+        let (shape, axis) = (self.shape(x), self.rank(x) - 2);
+        let (rows, mut terms) = (shape[axis], Vec::new());
+        for (diagonal, offset) in diagonals.into_iter().zip([1, 0, -1]) {
+            self.ensure_sizes(diagonal, &[&shape[..axis], &[1, rows]].concat(), "a diagonal")?;
+            let [above, below] = [offset < 0, offset > 0].map(|is_cut| usize::from(is_cut).min(rows));
+            let column = self.move_axis(diagonal, axis, axis + 1)?;
+            let factors = self.slice_axis(column, axis, above, rows - above - below)?;
+            let neighbours = self.slice_axis(x, axis, below, rows - above - below)?;
+            let (products, zero) = (self.mul(factors, neighbours)?, self.zeros(self.dtype(x), [])?);
+            let [low, high, interior] = [above, below, 0].map(|edge| [vec![0; axis], vec![edge, 0]].concat());
+            terms.push(self.apply(Prim::Pad { low, high, interior }, &[products, zero])?);
+        }
+        self.add_all(terms)
+    }
 }

@@ -116,7 +116,7 @@ impl Cx<'_> {
         self.batch_norm_results([y, running[0], running[1], mean, variance])
     }
 
-    fn normalised_axis(&self, x: Value, format: Format) -> Result<usize> {
+    pub(super) fn normalised_axis(&self, x: Value, format: Format) -> Result<usize> {
         let rank = self.rank(x);
         ensure!(rank == 4 || rank == 5, "the input must be 4- or 5-dimensional, but has the shape {:?}", self.shape(x));
         Ok(Format { rank, ..format }.channel_axis())

@@ -5,10 +5,8 @@ use tenrace_prims::{Combine, Prim};
 use tenrace_tensor::{element_count, ensure};
 
 use super::search::counter;
-use crate::spatial::{Format, Padding};
+use crate::spatial::{Format, NHWC, Padding};
 use crate::{Cx, Result};
-
-const NHWC: Format = Format { rank: 4, channels_first: false };
 
 impl Cx<'_> {
     pub fn pool(

@@ -24,7 +24,7 @@ pub(crate) struct Grid {
 }
 
 /// A place in the input, and its weight.
-type Tap = (i64, f32);
+pub(super) type Tap = (i64, f32);
 
 impl Grid {
     fn scale(self) -> f32 {
@@ -86,7 +86,7 @@ impl Cx<'_> {
     }
 
     /// The height and width that the four-dimensional `x` is to get.
-    fn image_size(&mut self, x: Value, size: Value, name: &str) -> Result<[usize; 2]> {
+    pub(super) fn image_size(&mut self, x: Value, size: Value, name: &str) -> Result<[usize; 2]> {
         let dtype = self.dtype(x);
         ensure!(dtype.is_integer() || dtype.is_float(), "images must hold real numbers, not {dtype}");
         ensure!(self.shape(size) == [2], "{name} must have the shape [2], not {:?}", self.shape(size));
@@ -147,7 +147,7 @@ impl Cx<'_> {
     }
 
     /// A weighted sum for each pixel of the result along the grid's axis.
-    fn weigh_pixels(&mut self, x: Value, grid: Grid, pixels: Vec<Vec<Tap>>) -> Result<Value> {
+    pub(super) fn weigh_pixels(&mut self, x: Value, grid: Grid, pixels: Vec<Vec<Tap>>) -> Result<Value> {
         let taps = pixels.iter().map(Vec::len).max().unwrap_or(0);
         let slots = || pixels.iter().flat_map(|pixel| (0..taps).map(|tap| pixel.get(tap)));
         let (places, weights): (Vec<i64>, Vec<f32>) = slots().map(|tap| tap.copied().unwrap_or_default()).unzip();

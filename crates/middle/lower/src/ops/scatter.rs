@@ -37,6 +37,8 @@ impl Cx<'_> {
     /// out of range fail the call, or, if `lenient`, give -1.
     fn flat_places(&mut self, indices: Value, sizes: &[usize], lenient: bool) -> Result<Value> {
         ensure!(self.is_integer(indices), "indices must be integers, not {}", self.dtype(indices));
+        // XLA clamps the indices of a gather, and drops the updates of a scatter that lie outside.
+        let lenient = lenient || self.has_xla_meaning() && self.kind(self.op) != tenrace_ir::Kind::TfGatherNd;
         let rows = element_count(&self.shape(indices)[..self.rank(indices) - 1])?;
         let (indices, dtype) = (self.reshape(indices, [rows, sizes.len()])?, place_type(element_count(sizes)?));
         let (mut places, mut valid) = (self.zeros(dtype, [rows])?, self.scalar(1, DType::Bool)?);
@@ -127,11 +129,11 @@ impl Cx<'_> {
         self.apply(Prim::Scatter { combine }, &[x, places, rows])
     }
 
-    /// `x` with its rows at `indices`, which wrap around, replaced.
-    pub fn replace_rows(&mut self, x: Value, indices: Value, rows: Value) -> Result<Value> {
+    /// `x` with `rows` combined into its rows at `indices`, which wrap around.
+    pub fn combine_rows(&mut self, x: Value, indices: Value, rows: Value, combine: Combine) -> Result<Value> {
         self.ensure_least_rank(x, 1, "x")?;
         let indices = self.wrapped_around(indices, self.shape(x)[0])?;
-        self.apply(Prim::Scatter { combine: Combine::Replace }, &[x, indices, rows])
+        self.apply(Prim::Scatter { combine }, &[x, indices, rows])
     }
 
     /// The integers in `x` modulo `length`, never negative.
@@ -212,5 +214,16 @@ impl Cx<'_> {
         }
         let packed = self.pack(coordinates, 0)?;
         self.convert(packed, dtype)
+    }
+
+    /// For axes of the data format `from`, which may count from the end, the same axes in the format `to`.
+    pub fn axes_in_format(&mut self, axes: Value, from: String, to: String) -> Result<Value> {
+        let places: Option<Vec<i64>> = from.chars().map(|letter| Some(to.find(letter)? as i64)).collect();
+        let Some(places) = places.filter(|_| from.len() == to.len()) else {
+            bail!("{to:?} is not a permutation of {from:?}")
+        };
+        let (table, indices) = (self.constant(Tensor::vector(&places)), self.wrapped_around(axes, places.len())?);
+        let mapped = self.apply(Prim::Gather { axis: 0 }, &[table, indices])?;
+        self.convert_like(mapped, axes)
     }
 }

@@ -2,7 +2,7 @@
 
 use tenrace_ir::Value;
 use tenrace_prims::{Combine, Prim};
-use tenrace_tensor::{element_count, ensure};
+use tenrace_tensor::{DType, element_count, ensure};
 
 use super::search::counter;
 use crate::values::non_negative;
@@ -83,5 +83,22 @@ impl Cx<'_> {
             (self.zeros(self.dtype(updates), [total])?, if binary { Combine::Replace } else { Combine::Add });
         let bins = self.apply(Prim::Scatter { combine }, &[empty, places, updates])?;
         self.convert_like(bins, weights)
+    }
+
+    /// How many of `values` fall in each of `count` equal parts of `range`. The outer parts take all that lies beyond.
+    pub fn histogram(&mut self, values: Value, range: Value, count: usize) -> Result<Value> {
+        self.ensure_sizes(range, &[2], "value_range")?;
+        ensure!(count > 0, "nbins must be positive");
+        let (low, high) = (self.index_axis(range, 0, 0)?, self.index_axis(range, 0, 1)?);
+        let (ordered, is_number) = (self.lt(low, high)?, self.apply(Prim::Eq, &[values, values])?);
+        self.check(ordered, low, "value_range starts at {}, which is not below its end")?;
+        self.check(is_number, values, "the values hold {}")?;
+        let bins = self.formula([values, low, high], |[x, low, high]| {
+            let step = (high - low).to(DType::F64) / count as f64;
+            ((x.max(low) - low).to(DType::F64) / step).min(count as f64 - 1.0).to(DType::I64)
+        })?;
+        let one = self.scalar(1, self.result_dtype()?)?;
+        let ones = self.broadcast(one, self.shape(bins))?;
+        self.unsorted_segments(Combine::Add, ones, bins, count)
     }
 }

@@ -45,6 +45,8 @@ impl Cx<'_> {
             "digamma" => (digamma, None),
             "erfinv" => (|x| (normal_quantile(x.abs(), 0.5 * (1.0 - x.abs())) * FRAC_1_SQRT_2).times_sign_of(x), None),
             "ndtri" => (|p| normal_quantile((2.0 * p - 1.0).abs(), p.min(1.0 - p)).times_sign_of(p - 0.5), None),
+            "cbrt" => (cbrt, None),
+            "round_away" => (|x| x.round_away(), None),
             "softplus" => (|x| x.max(0.0) + (-x.abs()).exp().log1p(), None),
             _ => unreachable!("a rule names the function {name}"),
         };
@@ -52,6 +54,14 @@ impl Cx<'_> {
         ensure!(dtype.is_float() || complex.is_some(), "{name} is not defined for {dtype}");
         self.formula([x], |[x]| x.widened(complex.unwrap_or(real)))
     }
+}
+
+/// One step of Newton's method mends what rounding the third has cost.
+fn cbrt(x: Term) -> Term {
+    let size = x.abs();
+    let root = size.pow(1.0 / 3.0);
+    let refined = root + (size / (root * root) - root) / 3.0;
+    (size.eq(0.0) | size.eq(f64::INFINITY)).select(size, refined).times_sign_of(x)
 }
 
 /// `sqrt(1 - x^2)`.

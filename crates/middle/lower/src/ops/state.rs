@@ -26,7 +26,11 @@ impl Cx<'_> {
         let expected = [&self.shape(indices), &shape[1..]].concat();
         ensure!(given.is_empty() || given == expected, "the updates must have shape {expected:?} or [], not {given:?}");
         let message = format!("the index {{}} is not in [0, {})", shape[0]);
-        let indices = self.check_indices(indices, 0..shape[0] as i64, &message)?;
+        // XLA drops the updates that lie outside, as the core does.
+        let indices = match self.has_xla_meaning() {
+            true => indices,
+            false => self.check_indices(indices, 0..shape[0] as i64, &message)?,
+        };
         if self.count(x) == 0 || count == 0 {
             return Ok(x);
         }

@@ -80,6 +80,10 @@ impl Builder {
         if prim.is_elementwise()
             && let Some(scalars) = operands.iter().map(|&x| self.splat_value(x)).collect::<Option<Vec<_>>>()
         {
+            // A bound names an axis, which a scalar lacks.
+            if matches!(prim, Prim::Bounded { .. }) {
+                return Ok(Some(operands[0]));
+            }
             return self.splat(&evaluate(prim, &Vec::from_iter(&scalars))?, shape).map(Some);
         }
         if self.is_probing && !self.folds_for_all_sizes(prim, operands) {

@@ -80,6 +80,10 @@ impl Builder {
         self.location = location;
     }
 
+    pub fn location(&self) -> Option<Arc<str>> {
+        self.location.clone()
+    }
+
     /// The program's next argument. `shape` must be one that a tensor can have.
     pub fn argument(&mut self, dtype: DType, shape: &[usize]) -> Value {
         assert!(element_count(shape).is_ok(), "no tensor has the shape {shape:?}");

@@ -14,7 +14,7 @@ const CHUNK: usize = 1024;
 pub(super) fn compute(prim: &Prim, operands: &[&Tensor], dtype: DType, shape: &[usize]) -> Result<Tensor> {
     let narrow = operands[0].dtype();
     let result = match prim {
-        Prim::Convert { .. } => operands[0].clone(),
+        Prim::Convert { .. } | Prim::Bounded { .. } => operands[0].clone(),
         Prim::Not if narrow == DType::Bool => map(operands[0], |x: bool| !x)?,
         _ => {
             let operands = Operands { wide: operands.iter().map(|x| widen(x)).collect::<Result<_>>()?, shape };

@@ -101,7 +101,7 @@ fn compute(prim: &Prim, operands: &[&Tensor], dtype: DType, shape: &[usize]) -> 
         Iota { axis, .. } => movement::iota(dtype, shape, *axis),
         Bitcast { .. } => Tensor::from_buffer(dtype, shape, x().buffer().expect("it is plain").clone()),
         Requantize { multipliers, shifts, axis, rounding } => {
-            requantize::compute(x(), multipliers, shifts, *axis, rounding == "double")
+            requantize::compute(x(), multipliers, shifts, *axis, rounding != "single")
         }
         Transpose { order } => movement::transpose(x(), order),
         Broadcast { .. } => movement::broadcast(x(), shape),

@@ -53,7 +53,7 @@ fn wrong_settings_are_explained() {
         ..base()
     };
     let cases = [
-        (Request { target: Some("x86_64-apple-darwin".into()), ..base() }, "the targets are x86_64-linux-gnu"),
+        (Request { target: Some("x86_64-unknown-freebsd".into()), ..base() }, "the targets are x86_64-linux-gnu"),
         (Request { target: Some("armv7-unknown-linux-gnueabi".into()), ..base() }, "armv7-linux-gnueabihf"),
         (Request { cpu: Some("neon".into()), ..base() }, "choose from avx2"),
         (Request { name: Some("a-b".into()), ..base() }, "must be a letter"),

@@ -11,11 +11,12 @@ mod weights;
 use std::collections::BTreeMap;
 
 use tenrace_ir::{Graph, Op, Place};
-use tenrace_tensor::{DType, Result, bail, ensure};
+use tenrace_tensor::{DType, Result, ensure};
 
 use self::calibrate::observe;
 use self::integer::Ranges;
 pub(crate) use self::levels::{dequantized, quantized};
+use crate::search::fewest_kept;
 use crate::{Converter, Difference, Progress, Trial};
 
 /// What is stored small.
@@ -92,34 +93,13 @@ pub(crate) fn run(
             let source = converter.source()?;
             fewest_kept(layers.len(), budget, progress, |kept| {
                 let result = converter.result(converter.write(candidate(kept)?)?)?;
-                Ok(source.compare(&result, trials, &|_, _, _| ())?.iter().map(Difference::relative).fold(0.0, f64::max))
+                Ok(Difference::worst(&source.compare(&result, trials, &|_, _, _| ())?))
             })?
         }
         None => 0,
     };
     let loss = |(place, (op, relative))| Loss { layer: graph.describe(op), relative, is_kept: place < kept };
     Ok((candidate(kept)?, ranked.into_iter().enumerate().map(loss).collect()))
-}
-
-/// The least number of layers, of `count`, with which `error` is within the budget, if it falls as they grow.
-fn fewest_kept(count: usize, budget: f64, progress: Progress, error: impl Fn(usize) -> Result<f64>) -> Result<usize> {
-    if error(0)? <= budget {
-        return Ok(0);
-    }
-    let least = error(count)?;
-    if least > budget {
-        bail!("the error is {least:.2e} even with every layer in float, which is more than --max-error {budget}");
-    }
-    let (mut fails, mut holds, steps) = (0, count, count.next_power_of_two().ilog2() as usize);
-    for done in 0..steps {
-        progress("searching", done, steps);
-        if holds - fails > 1 {
-            let middle = fails.midpoint(holds);
-            *if error(middle)? <= budget { &mut holds } else { &mut fails } = middle;
-        }
-    }
-    progress("searching", steps, steps);
-    Ok(holds)
 }
 
 impl Quantizer<'_> {

@@ -143,7 +143,7 @@ impl Manager {
 
     /// A poll is `patient`: it loads a version only once that has stayed the same from one poll to the next.
     fn reconcile(&mut self, patient: bool) {
-        self.candidates.retain(|(_, folder), _| folder.exists());
+        self.candidates.retain(|(_, path), _| folder::may_exist(path));
         for (name, source) in self.config.clone() {
             self.server.models.write().entry(name.clone()).or_default().configured = true;
             let outcome = self.reconcile_model(&name, &source, patient);

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
+use tenrace_formats::Located;
 use tenrace_formats::serving::SignatureDef;
 use tenrace_runtime::batching::{Parameters, Queue, Work};
 use tenrace_runtime::{Interrupt, Module, Options, Session};
@@ -31,11 +32,23 @@ pub struct Servable {
     /// One for each signature.
     endpoints: Vec<Endpoint>,
     checks_methods: bool,
+    /// Keeps the files of a version from a store, which the model may read later.
+    _copy: Option<Located>,
 }
 
 impl Servable {
     /// Loads a version and tries it. It is an error if it cannot answer.
     pub fn load(server: &Server, name: &str, version: i64, folder: &Path) -> Result<Servable> {
+        let within = |error: Error| error.within(folder.display());
+        let Some(copy) = folder::fetch(folder).map_err(within)? else {
+            return Servable::load_local(server, name, version, [folder; 2]);
+        };
+        let servable = Servable::load_local(server, name, version, [folder, &copy.path]).map_err(within)?;
+        Ok(Servable { _copy: Some(copy), ..servable })
+    }
+
+    /// The version is known as `origin`, and its files are in `folder`.
+    fn load_local(server: &Server, name: &str, version: i64, [origin, folder]: [&Path; 2]) -> Result<Servable> {
         let flags = &server.flags;
         let path = folder::model(folder, flags.models.prefer_tflite_model)?;
         let session = Arc::new(Session::load(&path, &options(server))?.with_scheduler(server.scheduler.clone()));
@@ -49,7 +62,7 @@ impl Servable {
         let start = Instant::now();
         let tried = warm_up(server, &trial, &variants, folder);
         if flags.models.enable_model_warmup {
-            server.metrics.warmup(folder, tried.is_ok(), start);
+            server.metrics.warmup(origin, tried.is_ok(), start);
         }
 
         let mut endpoints = Vec::new();
@@ -87,7 +100,16 @@ impl Servable {
             });
         }
         let checks_methods = flags.running.enable_signature_method_name_check;
-        Ok(Servable { name: name.into(), version, folder: folder.into(), metadata, module, endpoints, checks_methods })
+        Ok(Servable {
+            name: name.into(),
+            version,
+            folder: origin.into(),
+            metadata,
+            module,
+            endpoints,
+            checks_methods,
+            _copy: None,
+        })
     }
 
     /// Checks that this version would not take traffic from `older` only to fail it.

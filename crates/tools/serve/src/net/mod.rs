@@ -5,7 +5,7 @@ mod tls;
 
 use std::convert::Infallible;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -22,7 +22,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use tenrace_tensor::{Error, Result};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpSocket, UnixListener};
+use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout, timeout_at};
 use tokio_rustls::TlsAcceptor;
@@ -59,7 +59,8 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 pub enum Socket {
     Tcp(TcpListener),
-    Unix(UnixListener, PathBuf),
+    #[cfg(unix)]
+    Unix(tokio::net::UnixListener, std::path::PathBuf),
 }
 
 impl Socket {
@@ -77,7 +78,8 @@ impl Socket {
                 }
                 SocketAddr::V6(_) => TcpSocket::new_v6()?,
             };
-            socket.set_reuseaddr(true)?;
+            // On Windows it would let another program take the port.
+            socket.set_reuseaddr(cfg!(unix))?;
             socket.bind(address)?;
             Ok(Socket::Tcp(socket.listen(4096)?))
         };
@@ -85,6 +87,7 @@ impl Socket {
     }
 
     /// Takes the place of a socket that a dead server left, but of no other file.
+    #[cfg(unix)]
     pub fn unix(path: &Path) -> Result<Socket> {
         use std::os::unix::fs::FileTypeExt;
         let listen = || {
@@ -92,13 +95,20 @@ impl Socket {
             if is_socket && std::os::unix::net::UnixStream::connect(path).is_err() {
                 std::fs::remove_file(path)?;
             }
-            Ok(Socket::Unix(UnixListener::bind(path)?, path.to_owned()))
+            Ok(Socket::Unix(tokio::net::UnixListener::bind(path)?, path.to_owned()))
         };
         listen().map_err(|error: Error| error.within(format_args!("cannot listen on {}", path.display())))
     }
 
+    #[cfg(not(unix))]
+    pub fn unix(_: &Path) -> Result<Socket> {
+        Err(Error::unsupported("this system has no Unix sockets; give --port in place of --grpc_socket_path"))
+    }
+
+    #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
     async fn accept(&self, patience: Duration) -> std::io::Result<Box<dyn Stream>> {
         match self {
+            #[cfg(unix)]
             Socket::Unix(listener, _) => Ok(Box::new(listener.accept().await?.0)),
             Socket::Tcp(listener) => {
                 let (stream, _) = listener.accept().await?;
@@ -113,6 +123,7 @@ impl Socket {
 
     fn announce(&self, api: &str, tls: bool) {
         let (address, reach) = match self {
+            #[cfg(unix)]
             Socket::Unix(_, path) => (format!("unix:{}", path.display()), "this machine only"),
             Socket::Tcp(listener) => match listener.local_addr() {
                 Ok(address) if !address.ip().is_loopback() => (address.to_string(), "the network"),
@@ -126,6 +137,7 @@ impl Socket {
     }
 }
 
+#[cfg(unix)]
 impl Drop for Socket {
     fn drop(&mut self) {
         if let Socket::Unix(_, path) = self {
@@ -149,7 +161,7 @@ impl Service {
         socket.announce(if self.is_grpc { "gRPC" } else { "REST" }, self.tls.is_some());
         let (limits, connections, service) = (self.server.flags.limits, GracefulShutdown::new(), Arc::new(self));
         let room = Arc::new(Semaphore::new(limits.max_connections as usize));
-        let is_unix = matches!(socket, Socket::Unix(..));
+        let is_unix = !matches!(socket, Socket::Tcp(_));
         loop {
             let next = async { (room.clone().acquire_owned().await, socket.accept(limits.client_timeout()).await) };
             match tokio::select! { next = next => next, _ = stopping.changed() => break } {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use tenrace_ir::text::print_type;
 use tenrace_ir::{Graph, Op};
-use tenrace_runtime::StepTime;
+use tenrace_runtime::{Missing, StepTime};
 
 use super::{escape, page};
 
@@ -74,6 +74,38 @@ pub fn graph_page(title: &str, graph: &Graph, function: Op, steps: &[StepTime]) 
             *chosen = if step.seconds > steps[*chosen].seconds { index } else { *chosen };
         }
     }
+    let figure = drawing(graph, function, |op| {
+        let step = *step_of.get(&graph.location(op)?)?;
+        Some((step, colour(step)))
+    });
+    let millis = 1e3 * total;
+    let body = format!(
+        "<p>Ops of one colour and number run as one step; white ones cost nothing. A call took {millis:.3} ms. \
+         Click a step or an op to find the other.</p>\n<main>\n\
+         <aside><table><tr><th>step<th>µs<th>share<th>MFLOP<th>kernel\n{rows}</table></aside>\n{figure}\n</main>"
+    );
+    page(title, &body)
+}
+
+/// A function that cannot run, with the nodes marked that keep it from doing so. `failure` is any other cause.
+pub fn blocked_page(title: &str, graph: &Graph, function: Op, missing: &Missing, failure: Option<&str>) -> String {
+    const BLOCKING: &str = "hsl(0 90% 80%)";
+    let row = |(index, line): (usize, String)| {
+        format!("<tr data-key=\"{index}\"><td style=\"background: {BLOCKING}\">{index}<td>{}\n", escape(&line))
+    };
+    let rows = String::from_iter(missing.lines().chain(failure.map(String::from)).enumerate().map(row));
+    let figure = drawing(graph, function, |op| {
+        Some((missing.causes().position(|(.., nodes)| nodes.contains_key(&op))?, BLOCKING.to_owned()))
+    });
+    let body = format!(
+        "<p>This signature cannot run. The red ops block it. Click a cause or an op to find the other.</p>\n<main>\n\
+         <aside><table><tr><th><th>cause\n{rows}</table></aside>\n{figure}\n</main>"
+    );
+    page(title, &body)
+}
+
+/// `mark` gives the row of the table that an op belongs to, and its colour.
+fn drawing(graph: &Graph, function: Op, mark: impl Fn(Op) -> Option<(usize, String)>) -> String {
     let nodes = lay_out(graph, function);
     let corner = |node: &Node| (10 + node.column * PITCH.0, 10 + node.row * PITCH.1);
     let (mut edges, mut boxes, middle) = (String::new(), String::new(), BOX.0 / 2);
@@ -86,10 +118,9 @@ pub fn graph_page(title: &str, graph: &Graph, function: Op, steps: &[StepTime]) 
             let (out_x, in_x, half) = (from_x + swing, to_x + swing, (from_y + y) / 2);
             edges += &format!("<path d=\"M{from_x} {from_y}C{out_x} {half} {in_x} {half} {to_x} {y}\"/>\n");
         }
-        let location = graph.location(node.op);
-        let step = location.as_ref().and_then(|location| step_of.get(location)).copied();
+        let (step, fill) = mark(node.op).unzip();
         let (key, fill) =
-            step.map_or((String::new(), "white".into()), |at| (format!(" data-key=\"{at}\""), colour(at)));
+            (step.map(|at| format!(" data-key=\"{at}\"")).unwrap_or_default(), fill.unwrap_or("white".into()));
         let ty = graph.results(node.op).first().map(|&result| print_type(graph.ty(result))).unwrap_or_default();
         boxes += &format!(
             "<g{key} transform=\"translate({x} {y})\"><title>{}</title><rect width=\"{}\" height=\"{}\" rx=\"5\" fill=\"{fill}\"/>\
@@ -103,12 +134,6 @@ pub fn graph_page(title: &str, graph: &Graph, function: Op, steps: &[StepTime]) 
         );
     }
     let (width, height) = nodes.iter().map(corner).fold((0, 0), |(w, h), (x, y)| (w.max(x), h.max(y)));
-    let (width, height, millis) = (width + 2 * PITCH.0, height + PITCH.1, 1e3 * total);
-    let body = format!(
-        "<p>Ops of one colour and number run as one step; white ones cost nothing. A call took {millis:.3} ms. \
-         Click a step or an op to find the other.</p>\n<main>\n\
-         <aside><table><tr><th>step<th>µs<th>share<th>MFLOP<th>kernel\n{rows}</table></aside>\n\
-         <figure><svg width=\"{width}\" height=\"{height}\">\n{edges}{boxes}</svg></figure>\n</main>"
-    );
-    page(title, &body)
+    let (width, height) = (width + 2 * PITCH.0, height + PITCH.1);
+    format!("<figure><svg width=\"{width}\" height=\"{height}\">\n{edges}{boxes}</svg></figure>")
 }

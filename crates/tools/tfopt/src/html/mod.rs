@@ -3,7 +3,7 @@
 mod graph;
 mod passes;
 
-pub use graph::graph_page;
+pub use graph::{blocked_page, graph_page};
 use html_escape::encode_safe as escape;
 pub use passes::PassesPage;
 

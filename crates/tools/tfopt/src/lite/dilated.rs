@@ -1,8 +1,8 @@
 //! `tfl-identify-dilated-conv`, which in tf-opt takes only floats, with a known batch size and number of channels.
 
-use tenrace_convert::dilated::{Found, is_convolution, rewrite_where};
 use tenrace_convert::pipeline::FIND_DILATIONS;
 use tenrace_ir::{Graph, Op, UNKNOWN};
+use tenrace_passes::dilated::{Found, is_convolution, rewrite_where};
 use tenrace_tensor::{DType, Result};
 
 use crate::Settings;

@@ -21,7 +21,8 @@ mod transposes;
 use tenrace_ir::{Graph, Kind, NewOp, Op, Type, Value};
 use tenrace_passes::edit::insert_before;
 use tenrace_passes::pipeline::{
-    CSE, DECOMPOSE_VARIABLES, FIND_IMMUTABLE, FUNCTIONALIZE, INLINE_DEVICES, REMOVE_DEAD_SYMBOLS, STABILIZE,
+    CSE, DECOMPOSE_VARIABLES, DILATE, FIND_IMMUTABLE, FUNCTIONALIZE, INLINE_DEVICES, REMOVE_DEAD_SYMBOLS, STABILIZE,
+    XLA_MEANING,
 };
 
 use crate::registry::{OFF, ON, Pass};
@@ -81,6 +82,8 @@ pub(crate) const PASSES: &[Pass] = &[
         options: &[],
         run: |graph, settings| settings.run(DECOMPOSE_VARIABLES, graph),
     },
+    Pass { name: XLA_MEANING.name, options: &[], run: |graph, settings| settings.run(XLA_MEANING, graph) },
+    Pass { name: DILATE.name, options: &[], run: |graph, settings| settings.run(DILATE, graph) },
     Pass { name: FIND_IMMUTABLE.name, options: &[], run: |graph, settings| settings.run(FIND_IMMUTABLE, graph) },
     Pass { name: FUNCTIONALIZE.name, options: &[], run: |graph, settings| settings.run(FUNCTIONALIZE, graph) },
     Pass { name: INLINE_DEVICES.name, options: &[], run: |graph, settings| settings.run(INLINE_DEVICES, graph) },

@@ -3,6 +3,7 @@
 use tenrace_data::arrays;
 use tenrace_ir::{Attr, AttrType, Attrs, NewOp, Type, Value};
 use tenrace_passes::Cx;
+use tenrace_rules::Row;
 use tenrace_rules::ast::{Expr, Node};
 use tenrace_tensor::{DType, Result, Tensor, bail, ensure};
 
@@ -71,16 +72,27 @@ impl Item {
 }
 
 /// The names that a rule has bound.
-#[derive(Default)]
-pub struct Scope<'a>(Vec<(&'a str, Item)>);
+pub struct Scope<'a> {
+    names: Vec<(&'a str, Item)>,
+    /// The ops that the rule's file declares.
+    rows: &'a [Row],
+}
 
 impl<'a> Scope<'a> {
+    pub fn new(rows: &'a [Row]) -> Scope<'a> {
+        Scope { names: Vec::new(), rows }
+    }
+
+    pub fn row(&self, name: &str) -> Option<&'a Row> {
+        self.rows.iter().find(|row| row.name == name)
+    }
+
     fn get(&self, name: &str) -> Option<&Item> {
-        self.0.iter().rfind(|(other, _)| *other == name).map(|(_, item)| item)
+        self.names.iter().rfind(|(other, _)| *other == name).map(|(_, item)| item)
     }
 
     pub fn bind(&mut self, name: &'a str, item: Item) {
-        self.0.push((name, item));
+        self.names.push((name, item));
     }
 
     /// Binds a new name, or says whether an old one stands for the same.
@@ -122,7 +134,10 @@ impl<'a> Scope<'a> {
     fn build(&self, cx: &mut Cx, node: &Node<Expr>) -> Result<Item> {
         let mut new = NewOp::named(node.name(), &[], Vec::new());
         let info = new.kind.info();
-        let is_single = matches!(info.results, [port] if !port.variadic) && info.regions.is_none_or(|count| count == 0);
+        let is_single = match self.row(node.name()) {
+            Some(row) => matches!(row.results[..], [(_, false)]),
+            None => matches!(info.results, [port] if !port.variadic) && info.regions.is_none_or(|count| count == 0),
+        };
         ensure!(is_single, "a rule can build only ops with one result and no region, which {} is not", node.name());
         let operands = self.all(cx, &node.operands)?;
         let first = operands.iter().find_map(|item| if let Item::Value(value) = item { Some(*value) } else { None });

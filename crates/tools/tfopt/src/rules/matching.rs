@@ -25,8 +25,24 @@ pub fn matches<'a>(cx: &mut Cx, scope: &mut Scope<'a>, op: Op, node: &'a Node<Pa
         return Ok(false);
     }
     let mut pairs = Vec::from_iter(node.operands.iter().zip(items));
-    let attr = |name| cx.attr(op, name).map_or(Item::Nothing, |attr| Item::from(&*attr));
-    pairs.extend(node.attrs.iter().map(|(name, pattern)| (pattern, attr(name))));
+    let row = scope.row(node.name());
+    let default = |cx: &mut Cx, name: &str| match row.and_then(|row| row.attr(name)?.1.default.as_ref()) {
+        Some(default) => scope.evaluate(cx, default),
+        None => Ok(Item::Nothing),
+    };
+    let given = |cx: &Cx, name: &str| cx.attr(op, name).map(|attr| Item::from(&*attr));
+    for (name, pattern) in &node.attrs {
+        pairs.push((pattern, given(cx, name).map_or_else(|| default(cx, name), Ok)?));
+    }
+    if let Some(row) = row.filter(|_| !node.open) {
+        super::declared::check_attributes(cx, op, row)?;
+        for attr in row.attrs.iter().filter(|attr| !attr.is_derived() && !is_named(&attr.name)) {
+            let (usual, own) = (default(cx, &attr.name)?, given(cx, &attr.name));
+            if own.is_some_and(|own| !own.equals(&usual)) {
+                return Ok(false);
+            }
+        }
+    }
     let ty = cx.results(op).first().map_or(Item::Nothing, |&result| Item::Type(cx.ty(result).clone()));
     pairs.extend(node.ty.as_deref().map(|pattern| (pattern, ty)));
     for (pattern, item) in pairs {

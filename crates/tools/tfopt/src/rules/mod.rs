@@ -1,5 +1,6 @@
 //! A user's rules: the tree that the build compiles for ours, interpreted.
 
+mod declared;
 mod evaluate;
 mod helpers;
 mod matching;
@@ -8,7 +9,7 @@ use std::cell::Cell;
 use std::path::Path;
 
 use tenrace_ir::{AttrType, Graph, Kind, Op, Replacement};
-use tenrace_passes::{Cx, Options, rewrite_greedily};
+use tenrace_passes::{Cx, Options, pipeline, rewrite_greedily};
 use tenrace_rules::ast::{Condition, Expr, Rule};
 use tenrace_rules::{AttrDecl, Position, Row, Table};
 use tenrace_tensor::{Error, Result, bail, ensure};
@@ -20,12 +21,14 @@ const REWRITES: (usize, usize) = (100, 10_000);
 
 /// The rules of one file, with alternatives and operand orders spelled out.
 pub struct Rules {
-    rules: Vec<(Kind, Rule)>,
+    rules: Vec<Rule>,
+    /// The ops that the file declares.
+    rows: Vec<Row>,
     options: Options,
 }
 
-/// What checking a rule needs to know of the graph's ops.
-fn table() -> tenrace_rules::Result<Table> {
+/// What checking a rule needs to know of the graph's ops, and of the file's `own`.
+fn table(own: &[Row]) -> tenrace_rules::Result<Table> {
     let row = |&kind: &Kind| {
         let info = kind.info();
         let ports = |ports: &[tenrace_ir::Port]| ports.iter().map(|port| (port.name.into(), port.variadic)).collect();
@@ -44,7 +47,7 @@ fn table() -> tenrace_rules::Result<Table> {
             traits: Vec::from_iter(info.commutative.then(|| ("commutative".into(), Expr::Bool(true)))),
         }
     };
-    Table::new(Kind::ALL.iter().map(row).collect())
+    Table::new(Kind::ALL.iter().map(row).chain(own.iter().cloned()).collect())
 }
 
 impl Rules {
@@ -54,7 +57,8 @@ impl Rules {
     }
 
     pub fn parse(file: &str, text: &str, options: &Options) -> Result<Rules> {
-        let plain = || tenrace_rules::expand(&table()?, &tenrace_rules::parse_rules(file, text)?);
+        let (rows, written) = tenrace_rules::parse_rows_and_rules(file, text).map_err(Error::invalid)?;
+        let plain = || tenrace_rules::expand(&table(&rows)?, &written);
         let (written, mut rules) = (plain().map_err(Error::invalid)?, Vec::new());
         ensure!(!written.is_empty(), "{file}: it holds no rule");
         for rule in written {
@@ -65,22 +69,23 @@ impl Rules {
                 bail!("{}: there is no tag @{tag}; there is @inexact", rule.position);
             }
             if options.fast_math || rule.tags.is_empty() {
-                rules.extend(Kind::from_name(rule.pattern.name()).map(|kind| (kind, rule)));
+                rules.push(rule);
             }
         }
-        Ok(Rules { rules, options: options.clone() })
+        Ok(Rules { rules, rows, options: options.clone() })
     }
 
     /// Rewrites until no rule matches. Executor graphs are lifted first, since islands hide ops from each other.
     pub fn apply(&self, graph: &mut Graph) -> Result<()> {
         let lift = ["tf-executor-graph-pruning", "tf-executor-to-functional-conversion{keep-control-flow}"];
         crate::run_named(graph, &lift, &self.options)?;
+        declared::adopt_custom_operators(graph, &self.rows);
         let budget = Cell::new(REWRITES.0 * graph.walk(graph.top()).len() + REWRITES.1);
         let rewrite = |cx: &mut Cx, op: Op| {
-            let kind = cx.kind(op);
-            for (_, rule) in self.rules.iter().filter(|(root, _)| *root == kind) {
+            let name = cx.name(op).to_owned();
+            for rule in self.rules.iter().filter(|rule| rule.pattern.name() == name) {
                 let place = |error: Error| error.within(&rule.position);
-                if let Some(replacement) = try_rule(cx, op, rule).map_err(place)? {
+                if let Some(replacement) = try_rule(cx, op, rule, &self.rows).map_err(place)? {
                     ensure!(budget.get() > 0, "{}: the rules never finish: this one keeps matching", rule.position);
                     budget.set(budget.get() - 1);
                     return Ok(Some(replacement));
@@ -94,6 +99,14 @@ impl Rules {
     }
 }
 
+/// Rewrites a model that has just been read by the rules in `file`.
+pub fn apply_rules(graph: &mut Graph, file: &Path, fast_math: bool) -> Result<()> {
+    let options = Options { fast_math, keep_large_weights: true, ..Options::default() };
+    let rules = Rules::read(file, &options)?;
+    tenrace_passes::run(graph, &[pipeline::PRUNE, pipeline::FUNCTIONALIZE], &options)?;
+    rules.apply(graph)
+}
+
 fn check_calls(expr: &Expr) -> Result<()> {
     if let Expr::Call(name, arguments) = expr {
         helpers::check(name, arguments.len())?;
@@ -101,8 +114,8 @@ fn check_calls(expr: &Expr) -> Result<()> {
     expr.children().into_iter().try_for_each(check_calls)
 }
 
-fn try_rule(cx: &mut Cx, op: Op, rule: &Rule) -> Result<Option<Replacement>> {
-    let mut scope = Scope::default();
+fn try_rule(cx: &mut Cx, op: Op, rule: &Rule, rows: &[Row]) -> Result<Option<Replacement>> {
+    let mut scope = Scope::new(rows);
     if !matching::matches(cx, &mut scope, op, &rule.pattern)? {
         return Ok(None);
     }
@@ -121,7 +134,10 @@ fn try_rule(cx: &mut Cx, op: Op, rule: &Rule) -> Result<Option<Replacement>> {
         scope.bind(name, item);
     }
     let result = scope.evaluate(cx, &rule.result)?;
-    let values = evaluate::values(cx, vec![result], cx.results(op).first().copied())?;
+    let mut values = evaluate::values(cx, vec![result], cx.results(op).first().copied())?;
+    if let Some(row) = scope.row(cx.name(op)) {
+        values = declared::as_results(cx, op, row, values)?;
+    }
     let (expected, found) = (cx.types(cx.results(op)), cx.types(&values));
     ensure!(expected.len() == found.len(), "{} has {} results, not {}", cx.name(op), expected.len(), found.len());
     for (expected, found) in expected.iter().zip(&found) {

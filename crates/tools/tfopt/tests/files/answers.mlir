@@ -205,3 +205,23 @@ func.func @f(%x: !f) -> !f {
   }
   return %out : !f
 }
+
+// -----
+// A causal convolution of a sequence takes its dilation back from the ops around it.
+// passes: tenrace-dilate-sequences
+// ops: Pad ExpandDims Conv2D Squeeze
+// has: dilations = [1, 1, 3, 1]
+// same answers
+func.func @f(%x: tensor<2x7x2xf32>) -> !f {
+  %rate = "tf.Const"() {value = dense<3> : tensor<1xi32>} : () -> tensor<1xi32>
+  %pads = "tf.Const"() {value = dense<[[3, 2]]> : tensor<1x2xi32>} : () -> tensor<1x2xi32>
+  %crops = "tf.Const"() {value = dense<[[0, 2]]> : tensor<1x2xi32>} : () -> tensor<1x2xi32>
+  %axis = "tf.Const"() {value = dense<-3> : tensor<i32>} : () -> tensor<i32>
+  %w = "tf.Const"() {value = dense<[[[[1.0], [0.5]], [[1.75], [-0.25]]]]> : tensor<1x2x2x1xf32>} : () -> tensor<1x2x2x1xf32>
+  %a = "tf.SpaceToBatchND"(%x, %rate, %pads) : (tensor<2x7x2xf32>, tensor<1xi32>, tensor<1x2xi32>) -> tensor<6x4x2xf32>
+  %b = "tf.ExpandDims"(%a, %axis) : (tensor<6x4x2xf32>, tensor<i32>) -> tensor<6x1x4x2xf32>
+  %c = "tf.Conv2D"(%b, %w) {padding = "VALID", strides = [1, 1, 1, 1]} : (tensor<6x1x4x2xf32>, tensor<1x2x2x1xf32>) -> !f
+  %d = "tf.Squeeze"(%c) {squeeze_dims = [-3]} : (!f) -> !f
+  %y = "tf.BatchToSpaceND"(%d, %rate, %crops) : (!f, tensor<1xi32>, tensor<1x2xi32>) -> !f
+  return %y : !f
+}

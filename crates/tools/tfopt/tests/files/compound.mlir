@@ -177,12 +177,14 @@ func.func @lgamma(%a: tensor<4xf16>) -> (tensor<4xf16>) {
 // lacks: "tf.SeluGrad"
 // same answers
 // fast-math
-func.func @rsqrtgrad(%a: tensor<2x3xf32>, %b: tensor<2x3xf32>) -> (tensor<2x3xf32>) {
-  %0 = "tf.RsqrtGrad"(%a, %b) : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xf32>
+func.func @rsqrtgrad(%a: tensor<2x3xf32>) -> (tensor<2x3xf32>) {
+  %nonzero = "tf.Const"() {value = dense<[[1.0, -2.0, 0.5], [3.0, 4.0, -1.0]]> : tensor<2x3xf32>} : () -> tensor<2x3xf32>
+  %0 = "tf.RsqrtGrad"(%a, %nonzero) : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xf32>
   return %0 : tensor<2x3xf32>
 }
-func.func @sqrtgrad(%a: tensor<2x3xf32>, %b: tensor<2x3xf32>) -> (tensor<2x3xf32>) {
-  %0 = "tf.SqrtGrad"(%a, %b) : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xf32>
+func.func @sqrtgrad(%a: tensor<2x3xf32>) -> (tensor<2x3xf32>) {
+  %nonzero = "tf.Const"() {value = dense<[[1.0, -2.0, 0.5], [3.0, 4.0, -1.0]]> : tensor<2x3xf32>} : () -> tensor<2x3xf32>
+  %0 = "tf.SqrtGrad"(%a, %nonzero) : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xf32>
   return %0 : tensor<2x3xf32>
 }
 func.func @tanhgrad(%a: tensor<2x3xf32>, %b: tensor<2x3xf32>) -> (tensor<2x3xf32>) {

@@ -32,13 +32,11 @@ use super::epilogue::{self, DeferredEpilogue};
 use super::evaluate::{Context, Evaluator, Iteration};
 use super::prefetch::{self, LINE, Stream};
 use super::tasks::{Count, Launch, TaskRange};
-use crate::arithmetic::WORD_BYTES;
-use crate::nests::{Address, Nest};
+use crate::arithmetic::{Products, registers};
+use crate::nests::{Address, ExprId, Nest};
 use crate::schedule::loops::MOST_INTERLEAVED;
 use crate::schedule::tiling::{Tiling, column_loop, row_loop};
 
-/// [`WORD_BYTES`], for addresses.
-const WORD: i64 = WORD_BYTES as i64;
 /// A lower tile repeats even a long epilogue for each row.
 const FEWEST_LOOPED_ROWS: usize = 4;
 /// Prefetches are paced for this many tasks on a block of panels, where the true count is a run-time value.
@@ -62,6 +60,8 @@ pub fn emit<'a>(context: Context<'a>, nest: &Nest, tiling: &Tiling, tasks: TaskR
         tiling,
         left: tiling.left_factor(nest),
         right: tiling.right_factor(nest),
+        left_bytes: tiling.left_bytes(nest) as i64,
+        right_bytes: tiling.right_bytes(nest) as i64,
         rows: row_loop(nest),
         columns: column_loop(nest),
         tasks_per_block,
@@ -76,7 +76,8 @@ pub fn emit<'a>(context: Context<'a>, nest: &Nest, tiling: &Tiling, tasks: TaskR
     let rows: usize = nest.extents[..emitter.columns].iter().product();
     let multiply_adds = (nest.iterations() / columns * columns.div_ceil(lanes)) as f64;
     // With few rows, the time goes in fetching the right factor.
-    let cycles = multiply_adds * (0.5 + 0.7 / rows as f64);
+    let per_register = if matches!(nest.products, Products::SmallQuads { .. }) { 1.0 } else { 0.5 } + 0.7 / rows as f64;
+    let cycles = multiply_adds * per_register * registers(nest.exprs[tiling.left].dtype) as f64;
     Launch { alternates: tiling.packed && rows <= tiling.height && !nest.is_open(), ..Launch::new(launched, cycles) }
 }
 
@@ -86,6 +87,9 @@ struct TileEmitter<'a, 's> {
     tiling: &'s Tiling,
     left: &'s Address,
     right: &'s Address,
+    /// The sizes of their elements.
+    left_bytes: i64,
+    right_bytes: i64,
     /// The loops of the rows and of the columns.
     rows: usize,
     columns: usize,
@@ -152,14 +156,21 @@ impl<'a> TileEmitter<'a, '_> {
         (row, tile_in_group.binary(Kind::LtU, group.tiles as i64))
     }
 
-    fn pointer(&self, address: &Address, iteration: &Iteration<'a>) -> Bundle<'a> {
-        self.context.locate(address, iteration, WORD_BYTES).value()
+    /// Where the direct load `id` is at `iteration`.
+    fn pointer(&self, id: ExprId, iteration: &Iteration<'a>) -> Bundle<'a> {
+        let address = self.nest.direct_load(id).expect("tiles only load their factors and scales");
+        self.context.locate(address, iteration, self.nest.exprs[id].dtype.size()).value()
     }
 
-    /// Whether the tensor at `address` is small enough to be likely in the core's own caches.
-    fn is_cached(&self, address: &Address) -> bool {
+    /// Whether the tensor at `address`, with elements of `size` bytes, is small enough to be likely in the core's caches.
+    fn is_cached(&self, address: &Address, size: i64) -> bool {
         let (low, high) = address.at.range(&self.nest.extents);
-        (high - low) * WORD <= self.context.target.l2 as i64 / 2
+        (high - low) * size <= self.context.target.l2 as i64 / 2
+    }
+
+    /// From one panel of the right factor to the next.
+    fn panel_bytes(&self) -> i64 {
+        self.right_bytes * self.tiling.panel_stride
     }
 
     /// The tiles of the task `number`, from left to right.
@@ -167,7 +178,7 @@ impl<'a> TileEmitter<'a, '_> {
         let code = self.context.code;
         let panels = self.tiling.panels_per_task as i64;
         let first_panel = block * panels;
-        let block_start = self.pointer(self.right, &iteration).advanced(first_panel, WORD * self.tiling.panel_stride);
+        let block_start = self.pointer(self.tiling.right, &iteration).advanced(first_panel, self.panel_bytes());
         let streams = self.prefetch_streams(&iteration, block_start, number);
         let strip = Strip { iteration, group, block_start, streams };
 
@@ -196,16 +207,16 @@ impl<'a> TileEmitter<'a, '_> {
     ) -> Vec<Stream<'a>> {
         let mut streams = Vec::new();
         // A stage's factors are in cache, or are read again by the next band.
-        if !self.tiling.packed || self.context.band.is_some() {
+        if !self.tiling.packed || self.context.band.is_some() || self.context.target.is_virtual() {
             return streams;
         }
-        let block_bytes = WORD * self.tiling.panel_stride * self.tiling.panels_per_task as i64;
+        let block_bytes = self.panel_bytes() * self.tiling.panels_per_task as i64;
         let block_columns = self.tiling.grain(self.nest, self.columns, self.context.code.lanes);
         let has_blocks = block_columns < self.nest.extents[self.columns];
 
         // The tasks that share a block each fetch their part of the next block.
         let sharers = self.tasks_per_block as i64;
-        let has_next = has_blocks || !self.is_cached(self.right);
+        let has_next = has_blocks || !self.is_cached(self.right, self.right_bytes);
         let has_room = block_bytes <= self.context.target.l2 as i64 / 3;
         if has_next && has_room && sharers > 1 {
             let part_bytes = (block_bytes + sharers - 1) / sharers;
@@ -217,10 +228,10 @@ impl<'a> TileEmitter<'a, '_> {
         // Where the rows of the left factor follow one another, a task also fetches the next tile's. Threads that
         // divide the columns each read all rows, so even a small factor is partly in another core's cache.
         let row_stride = self.left.at.strides[self.rows];
-        let may_be_far = has_blocks || !self.is_cached(self.left);
+        let may_be_far = has_blocks || !self.is_cached(self.left, self.left_bytes);
         if may_be_far && row_stride == self.nest.reduction_length() as i64 {
-            let tile_bytes = WORD * row_stride * self.tiling.height as i64;
-            streams.push(Stream::new(self.pointer(self.left, iteration) + tile_bytes, tile_bytes, block_bytes));
+            let tile_bytes = self.left_bytes * row_stride * self.tiling.height as i64;
+            streams.push(Stream::new(self.pointer(self.tiling.left, iteration) + tile_bytes, tile_bytes, block_bytes));
         }
         streams
     }
@@ -229,11 +240,11 @@ impl<'a> TileEmitter<'a, '_> {
     fn tile(&self, strip: &Strip<'a, '_>, panel: Bundle<'a>, width: usize) {
         let Self { context: Context { code, .. }, nest, tiling, .. } = *self;
         let column = panel * (tiling.vectors * code.lanes) as i64;
-        let mut left = self.pointer(self.left, &strip.iteration);
+        let mut left = self.pointer(tiling.left, &strip.iteration);
         if tiling.depthwise {
-            left = left.advanced(column, WORD);
+            left = left.advanced(column, self.left_bytes);
         }
-        let right = self.pointer(self.right, &strip.iteration).advanced(panel, WORD * tiling.panel_stride);
+        let right = self.pointer(tiling.right, &strip.iteration).advanced(panel, self.panel_bytes());
         let corner = strip.iteration.with(self.columns, Some(column), 0);
         let height = strip.group.height;
         if !tiling.depthwise {
@@ -241,9 +252,11 @@ impl<'a> TileEmitter<'a, '_> {
         }
 
         let multiplier = Multiplier::new(code, nest, tiling, width);
-        let zeros = vec![constant(code, nest.exprs[tiling.left].dtype, 0); height * multiplier.vectors];
+        let sum_type = nest.reduction().expect("a product has a sum").dtype;
+        let zeros = vec![constant(code, sum_type, 0); height * multiplier.vectors];
+        let scales = nest.block_scale().map(|scales| self.pointer(scales, &corner));
         let loops = ReductionLoops { context: self.context, code, nest, tiling, strip, panel_start: right, multiplier };
-        let sums = loops.emit(nest.parallel, &Cursor { left, right, rows: 0..height }, zeros);
+        let sums = loops.emit(nest.parallel, &Cursor { left, right, scales, rows: 0..height }, zeros);
 
         if self.deferred.is_none() && height >= FEWEST_LOOPED_ROWS && epilogue::is_long(nest) {
             return self.store_in_a_loop(&corner, &sums, height, width);
@@ -295,11 +308,13 @@ impl<'a> TileEmitter<'a, '_> {
     fn prefetch_epilogue(&self, corner: &Iteration<'a>, height: usize, width: usize) {
         for access in self.nest.accesses() {
             let address = access.address;
-            let is_factor = address == self.left || address == self.right;
+            let is_factor = address == self.left
+                || address == self.right
+                || address.at.innermost_loop() >= Some(self.nest.parallel);
             let is_contiguous = address.is_direct() && address.at.strides[self.columns] == 1;
             // Rows that seem to overlap are those of a buffer for one block, which is used again and again.
             let is_one_block = (1..self.nest.extents[self.columns] as i64).contains(&address.at.strides[self.rows]);
-            if is_factor || !is_contiguous || is_one_block || self.is_cached(address) {
+            if is_factor || !is_contiguous || is_one_block || self.is_cached(address, access.dtype.size() as i64) {
                 continue;
             }
             let size = access.dtype.size();

@@ -7,12 +7,13 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use tenrace_codegen::{Kind, Ty};
+use tenrace_tensor::DType;
 
-use super::WORD;
 use super::groups::TapRange;
-use crate::arithmetic::Products;
+use crate::arithmetic::{Products, register_type};
 use crate::emit::bundle::{Bundle, CodeBuilder};
-use crate::emit::elementwise::{multiply_add, register_type};
+use crate::emit::products::{add_both_halves, multiply_add, widen_word};
+use crate::emit::{elements, prefetch};
 use crate::nests::Nest;
 use crate::schedule::tiling::{Tiling, row_loop};
 
@@ -22,41 +23,61 @@ pub struct Cursor<'a> {
     /// The address of the left factor in the tile's first row.
     pub left: Bundle<'a>,
     pub right: Bundle<'a>,
+    /// The address of the block's scales, if the weights have any.
+    pub scales: Option<Bundle<'a>>,
     /// The rows that take part.
     pub rows: Range<usize>,
 }
 
-/// How far the two factors move in one iteration of a loop, in bytes.
+/// How far the two factors and the scales move in one iteration of a loop, in bytes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Strides {
     pub left: i64,
     pub right: i64,
+    scales: i64,
 }
 
 impl Strides {
     pub fn along(dim: usize, nest: &Nest, tiling: &Tiling) -> Strides {
-        let left = tiling.left_factor(nest).at.strides[dim] * WORD;
-        let right = tiling.right_factor(nest).at.strides[dim] * WORD;
-        Strides { left, right }
+        let bytes =
+            |id| nest.direct_load(id).map_or(0, |from| from.at.strides[dim] * nest.exprs[id].dtype.size() as i64);
+        Strides { left: bytes(tiling.left), right: bytes(tiling.right), scales: nest.block_scale().map_or(0, bytes) }
     }
 
     pub fn times(self, count: usize) -> Strides {
-        Strides { left: self.left * count as i64, right: self.right * count as i64 }
+        let [left, right, scales] = [self.left, self.right, self.scales].map(|stride| stride * count as i64);
+        Strides { left, right, scales }
     }
 }
 
 impl<'a> Cursor<'a> {
     /// The place a constant `count` of iterations further on.
     pub fn moved(&self, strides: Strides, count: usize) -> Cursor<'a> {
-        let Strides { left, right } = strides.times(count);
-        Cursor { left: self.left.plus(left), right: self.right.plus(right), rows: self.rows.clone() }
+        self.with_each_address(strides.times(count), Bundle::plus)
     }
 
     /// The place a run-time `count` of iterations further on.
     pub fn advanced(&self, strides: Strides, count: Bundle<'a>) -> Cursor<'a> {
-        let left = self.left.advanced(count, strides.left);
-        let right = self.right.advanced(count, strides.right);
-        Cursor { left, right, rows: self.rows.clone() }
+        self.with_each_address(strides, |address, stride| address.advanced(count, stride))
+    }
+
+    fn with_each_address(&self, strides: Strides, change: impl Fn(Bundle<'a>, i64) -> Bundle<'a>) -> Cursor<'a> {
+        Cursor {
+            left: change(self.left, strides.left),
+            right: change(self.right, strides.right),
+            scales: self.scales.map(|scales| change(scales, strides.scales)),
+            rows: self.rows.clone(),
+        }
+    }
+
+    /// What a loop must carry of it.
+    pub fn addresses(&self) -> Vec<Bundle<'a>> {
+        [self.left, self.right].into_iter().chain(self.scales).collect()
+    }
+
+    /// The same rows at other [`Cursor::addresses`].
+    pub fn at(&self, addresses: &[Bundle<'a>]) -> Cursor<'a> {
+        Cursor { left: addresses[0], right: addresses[1], scales: addresses.get(2).copied(), rows: self.rows.clone() }
     }
 }
 
@@ -68,6 +89,8 @@ pub struct Multiplier<'a, 's> {
     products: Products,
     /// The type of a vector of either factor.
     ty: Ty,
+    /// The type of the right factor's elements in memory.
+    stored: DType,
     /// The columns of the tile, and the vectors that they take.
     width: usize,
     pub vectors: usize,
@@ -82,6 +105,7 @@ impl<'a, 's> Multiplier<'a, 's> {
             tiling,
             products: nest.products,
             ty: register_type(nest.exprs[tiling.left].dtype),
+            stored: nest.exprs[tiling.right].dtype,
             width,
             vectors: width.div_ceil(code.lanes),
             row_bytes: Strides::along(row_loop(nest), nest, tiling).left,
@@ -97,7 +121,49 @@ impl<'a, 's> Multiplier<'a, 's> {
     fn load_vector(self, start: Bundle<'a>, index: usize) -> Bundle<'a> {
         let lanes = self.code.lanes;
         let count = if self.tiling.packed { lanes } else { lanes.min(self.width - index * lanes) };
-        start.plus(self.tiling.vector_offset(index, lanes) * WORD).load(self.ty, count)
+        let at = start.plus(self.tiling.vector_offset(index, lanes) * self.stored.size() as i64);
+        if self.products != Products::Plain && self.stored == DType::I16 {
+            return widen_word(self.products, at.load(Ty::I16x, count));
+        }
+        let elements = elements::load(at, self.stored, count);
+        if elements.ty() == self.ty { elements } else { elements.unary(Kind::ToFloat) }
+    }
+
+    /// Adds the integer `sums` of the block at `cursor`, times its scales, to the float `totals`.
+    pub fn add_scaled(self, cursor: &Cursor<'a>, sums: &[Bundle<'a>], totals: &mut [Bundle<'a>]) {
+        let (lanes, start) = (self.code.lanes, cursor.scales.expect("the weights have scales"));
+        let row_bytes = (self.width * size_of::<f32>()) as i64;
+        // The scales of successive blocks lie too far apart for the processor to foresee, so the next panel's are fetched.
+        prefetch::lines(start.plus(row_bytes), row_bytes);
+        for index in 0..self.vectors {
+            let at = start.plus((index * lanes * size_of::<f32>()) as i64);
+            let scales = at.load(Ty::F32x, lanes.min(self.width - index * lanes));
+            for place in cursor.rows.clone().map(|row| row * self.vectors + index) {
+                totals[place] = sums[place].unary(Kind::ToFloat).fma(scales, totals[place]);
+            }
+        }
+    }
+
+    /// As many iterations of [`Products::SmallQuads`] as there are `cursors`. Their products are added as int16, so
+    /// that only their sum has to be widened.
+    pub fn in_halves(self, cursors: &[Cursor<'a>], sums: &mut [Bundle<'a>]) {
+        let mut rights = vec![None; cursors.len() * self.vectors];
+        for row in cursors[0].rows.clone() {
+            let splat = |cursor| self.left_row(cursor, row).map(|b, at| b.load_splat(self.ty, at, false));
+            let elements = Vec::from_iter(cursors.iter().map(splat));
+            for index in 0..self.vectors {
+                let products = cursors.iter().zip(&elements).enumerate().map(|(step, (cursor, element))| {
+                    let right = &mut rights[step * self.vectors + index];
+                    element.binary(
+                        Kind::BytePairProducts,
+                        *right.get_or_insert_with(|| self.load_vector(cursor.right, index)),
+                    )
+                });
+                let halves = products.reduce(|sum, next| sum.binary(Kind::AddHalves, next)).expect("there is a cursor");
+                let sum = &mut sums[row * self.vectors + index];
+                *sum = add_both_halves(halves, *sum);
+            }
+        }
     }
 
     /// One iteration: each row's element, or its vectors in a depthwise tile, times one row of the right factor.

@@ -2,14 +2,16 @@
 //!
 //! A loop over padded taps runs only over those that are inside the input. Any other loop is merged with the one inside
 //! it if both factors run on without a gap, is cut into blocks if the sum is long, and is unrolled if it is innermost.
+//! Where the weights have a scale for each block, the loops inside a block sum integers, and those outside it floats.
 
-use tenrace_codegen::Kind;
+use tenrace_codegen::{Kind, Ty};
 
+use super::Strip;
 use super::groups::{TapRange, tap_loop};
 use super::multiply::{Cursor, Multiplier, Strides};
-use super::{Strip, WORD};
+use crate::arithmetic::{Products, WORD_BYTES};
 use crate::emit::blocks;
-use crate::emit::bundle::{Bundle, CodeBuilder};
+use crate::emit::bundle::{Bundle, CodeBuilder, IntoBundle};
 use crate::emit::evaluate::Context;
 use crate::nests::{Guard, Nest};
 use crate::schedule::tiling::{Tiling, row_loop};
@@ -40,6 +42,22 @@ pub struct ReductionLoops<'a, 's> {
 impl<'a> ReductionLoops<'a, '_> {
     /// Adds the products of the loops from `dim` inwards to `sums`.
     pub fn emit(&self, dim: usize, cursor: &Cursor<'a>, mut sums: Sums<'a>) -> Sums<'a> {
+        if self.first_loop_of_block() != Some(dim) {
+            return self.unscaled(dim, cursor, sums);
+        }
+        let integers = self.unscaled(dim, cursor, vec![0.into_bundle(self.code, Ty::I32x); sums.len()]);
+        self.multiplier.add_scaled(cursor, &integers, &mut sums);
+        sums
+    }
+
+    /// The outermost reduction loop in which the weights keep one scale, if they have scales.
+    fn first_loop_of_block(&self) -> Option<usize> {
+        let scales = self.nest.direct_load(self.nest.block_scale()?)?;
+        Some(scales.at.innermost_loop().map_or(0, |dim| dim + 1).max(self.nest.parallel))
+    }
+
+    /// As [`ReductionLoops::emit`], where no block starts.
+    fn unscaled(&self, dim: usize, cursor: &Cursor<'a>, mut sums: Sums<'a>) -> Sums<'a> {
         if dim == self.nest.extents.len() {
             self.multiplier.one_iteration(cursor, &mut sums);
             return sums;
@@ -166,7 +184,7 @@ impl<'a> ReductionLoops<'a, '_> {
         if self.is_innermost(dim) || self.has_taps_in_registers(dim + 1) || self.guard_of(dim + 1).is_some() {
             return false;
         }
-        if self.nest.open[dim + 1].is_some() {
+        if self.nest.open[dim + 1].is_some() || self.first_loop_of_block() == Some(dim + 1) {
             return false;
         }
         self.strides(dim + 1).times(self.nest.extents[dim + 1]) == self.strides(dim)
@@ -210,16 +228,28 @@ impl<'a> ReductionLoops<'a, '_> {
             return self.code.lanes * 32usize.div_ceil(self.code.vector_registers);
         }
         let per_round = if rows == 1 { MULTIPLY_ADDS_PER_ROUND_OF_ONE_ROW } else { MULTIPLY_ADDS_PER_ROUND };
-        per_round.div_ceil(multiply_adds).min(MOST_ITERATIONS_PER_ROUND).next_power_of_two()
+        per_round.div_ceil(multiply_adds).clamp(self.words_in_halves(), MOST_ITERATIONS_PER_ROUND).next_power_of_two()
+    }
+
+    /// How many iterations of the innermost loop are added up before they are widened. Each round starts at a multiple
+    /// of this, and so does each longer loop that the innermost one is merged into.
+    fn words_in_halves(&self) -> usize {
+        match self.nest.products {
+            Products::SmallQuads { words } if self.nest.extents[self.nest.extents.len() - 1].is_multiple_of(words) => {
+                words
+            }
+            _ => 1,
+        }
     }
 
     /// Whether the tile must prefetch so fast that the longest round would give a stream most of its parts.
     fn waits_for_memory(&self) -> bool {
-        let longest_round = WORD * (MOST_ITERATIONS_PER_ROUND * self.tiling.vectors * self.code.lanes) as i64;
+        let row_bytes = self.tiling.right_bytes(self.nest) * self.tiling.vectors * self.code.lanes;
+        let longest_round = (MOST_ITERATIONS_PER_ROUND * row_bytes) as i64;
         self.strip.streams.iter().any(|stream| 2 * stream.ideal_round() <= 3 * longest_round)
     }
 
-    /// A loop of `rounds` rounds, each `unroll` iterations of the loop `dim`. It carries the two pointers of the
+    /// A loop of `rounds` rounds, each `unroll` iterations of the loop `dim`. It carries the addresses of the
     /// cursor, then the position of each stream of prefetches, and then the sums.
     fn unrolled_loop(
         &self,
@@ -233,9 +263,12 @@ impl<'a> ReductionLoops<'a, '_> {
         // The cursor moves along one strip of the panel, and the tile reads all of them.
         let strips = self.tiling.strips as i64;
         let round_bytes = strides.times(unroll).right * strips;
-        let streams = self.strip.streams.iter().filter(|_| self.is_innermost(dim));
+        // A block is so short that the loop over the blocks takes the place of the innermost one.
+        let prefetches = self.first_loop_of_block().map_or(self.is_innermost(dim), |first| first == dim + 1);
+        let streams = self.strip.streams.iter().filter(|_| prefetches);
         let streams = Vec::from_iter(streams.map(|stream| stream.split(round_bytes)));
-        let mut initial = vec![start.left, start.right];
+        let mut initial = start.addresses();
+        let first_stream = initial.len();
         for stream in &streams {
             let progress = (self.panel_start - self.strip.block_start).advanced(start.right - self.panel_start, strips);
             initial.push(stream.position(progress));
@@ -244,14 +277,13 @@ impl<'a> ReductionLoops<'a, '_> {
         initial.extend(sums);
 
         let mut last = self.code.repeat((0, rounds, 1), &initial, |_, carried| {
-            let cursor = Cursor { left: carried[0], right: carried[1], rows: start.rows.clone() };
+            let cursor = start.at(&carried[..first_stream]);
             let mut positions = Vec::new();
-            for (stream, &position) in streams.iter().zip(&carried[2..]) {
+            for (stream, &position) in streams.iter().zip(&carried[first_stream..]) {
                 positions.push(stream.advance(position, round_bytes));
             }
             let sums = self.straight_line(dim, unroll, &cursor, carried[first_sum..].to_vec());
-            let next = cursor.moved(strides, unroll);
-            [vec![next.left, next.right], positions, sums].concat()
+            [cursor.moved(strides, unroll).addresses(), positions, sums].concat()
         });
         last.split_off(first_sum)
     }
@@ -260,10 +292,18 @@ impl<'a> ReductionLoops<'a, '_> {
     fn straight_line(&self, dim: usize, count: usize, cursor: &Cursor<'a>, mut sums: Sums<'a>) -> Sums<'a> {
         let strides = self.strides(dim);
         if self.tiling.by_lane && self.is_innermost(dim) {
-            let per_load = if strides.left == WORD { self.code.lanes } else { 1 };
+            let per_load = if strides.left == WORD_BYTES as i64 { self.code.lanes } else { 1 };
             for first in (0..count).step_by(per_load) {
                 let cursor = cursor.moved(strides, first);
                 self.multiplier.by_lane(&cursor, per_load.min(count - first), strides.right, &mut sums);
+            }
+            return sums;
+        }
+        let words = self.words_in_halves();
+        if words > 1 && self.is_innermost(dim) && count.is_multiple_of(words) {
+            for first in (0..count).step_by(words) {
+                let cursors = Vec::from_iter((first..first + words).map(|iteration| cursor.moved(strides, iteration)));
+                self.multiplier.in_halves(&cursors, &mut sums);
             }
             return sums;
         }

@@ -39,7 +39,8 @@ fn inner_loop(dtype: DType, [rows, depth, columns]: [usize; 3], target: &Target)
 
 #[test]
 fn the_inner_loop_of_a_product_has_no_spills_and_is_mostly_multiply_adds() {
-    let (wide, narrow) = (Target { dot_products: true, ..Target::new(Isa::Arm64) }, Target::new(Isa::Armv7));
+    let (wide, narrow) =
+        (Target::new(Isa::Arm64).with([tenrace_codegen::Feature::DotProducts]), Target::new(Isa::Armv7));
     let products = [(DType::F32, &wide), (DType::I8, &wide), (DType::F32, &narrow)];
     let shapes = [[64, 64, 64], [128, 768, 768], [128, 3072, 256], [196, 96, 576], [49, 1004, 100], [1000, 144, 24]];
     for ((dtype, target), shape) in products.into_iter().flat_map(|product| shapes.map(|shape| (product, shape))) {

@@ -105,13 +105,13 @@ fn transform_patch<'a>(
 /// Six inputs along one axis at the six points.
 fn transform_axis<'a>(d: [Bundle<'a>; INPUTS]) -> [Bundle<'a>; INPUTS] {
     let at_both_signs = |point: f32, square_of_other: f32| {
-        let even = d[4].minus_product(d[2], square_of_other);
-        let odd = d[3].minus_product(d[1], square_of_other);
-        [odd.fma(point, even), even.minus_product(odd, point)]
+        let even = d[2].fma(-square_of_other, d[4]);
+        let odd = d[1].fma(-square_of_other, d[3]);
+        [odd.fma(point, even), odd.fma(-point, even)]
     };
     let [plus_a, minus_a] = at_both_signs(A, 2.0);
     let [plus_b, minus_b] = at_both_signs(B, 0.5);
-    let at_zero = (d[0] + d[4]).minus_product(d[2], 2.5);
-    let at_infinity = (d[1] + d[5]).minus_product(d[3], 2.5);
+    let at_zero = d[2].fma(-2.5, d[0] + d[4]);
+    let at_infinity = d[3].fma(-2.5, d[1] + d[5]);
     [at_zero, plus_a, minus_a, plus_b, minus_b, at_infinity]
 }

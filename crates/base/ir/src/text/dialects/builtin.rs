@@ -52,7 +52,7 @@ fn print_conversion(printer: &mut Printer, op: Op) -> Option<()> {
     require(!results.is_empty() && printer.graph.regions(op).is_empty())
 }
 
-fn parse_constant(parser: &mut Parser, draft: &mut Draft) -> Result<()> {
+pub fn parse_constant(parser: &mut Parser, draft: &mut Draft) -> Result<()> {
     parser.optional_dict(&mut draft.new.attrs)?;
     let (start, (value, ty)) = (parser.here(), parser.typed_attr()?);
     draft.new.results.push(ty.ok_or_else(|| parser.error_at(start, "a constant must have a type"))?);

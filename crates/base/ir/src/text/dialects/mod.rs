@@ -8,6 +8,7 @@ mod executor;
 mod func;
 mod layout;
 mod runtime;
+pub mod stablehlo;
 
 use std::collections::HashMap;
 use std::sync::LazyLock;

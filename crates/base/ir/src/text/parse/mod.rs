@@ -210,6 +210,11 @@ impl<'a> Parser<'a> {
 
     fn custom_op(&mut self, parent: Region) -> Result<Op> {
         let (start, name) = (self.here(), self.word("an op")?);
+        if dialects::stablehlo::has_form(name) {
+            let mut draft = self.draft(name, start, parent);
+            dialects::stablehlo::parse(name, self, &mut draft)?;
+            return Ok(self.finish(draft));
+        }
         let Some(form) = dialects::find_written(name) else {
             return Err(self.error_at(start, format_args!("unknown op '{name}'; write it as \"{name}\"(...) : ...")));
         };

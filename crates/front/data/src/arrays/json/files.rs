@@ -264,7 +264,8 @@ impl<'a> Reader<'a> {
 pub fn write_object(out: &mut impl Write, kept: &[Kept], tensors: &[(String, Tensor)]) -> Result<()> {
     out.write_all(b"{")?;
     let mut separator = "";
-    for Kept { name, cells } in kept {
+    for column in kept {
+        let (name, cells) = (&column.name, column.typed()?);
         write!(out, "{separator}\n  {}: ", spell_string(name.as_bytes()))?;
         write_lists(out, &[cells.len()], &mut cells.iter().map(Typed::to_json))?;
         separator = ",";

@@ -6,7 +6,7 @@ use tenrace_tensor::{DType, Result, Tensor, bail, ensure};
 
 use super::cells::Cells;
 use super::splitter::{Record, Splitter, is_number};
-use super::{Entries, Entry, Field, Row, Skip, Typed, Wanted, place_of};
+use super::{Entries, Entry, Field, Row, Skip, Typed, Wanted, columns_of, kept_columns, names};
 
 /// Where several fit, the first counts.
 pub const CSV_SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
@@ -37,28 +37,6 @@ fn width(cells: &[String]) -> usize {
     cells.len() - cells.iter().rev().take_while(|cell| is_blank(cell)).count()
 }
 
-fn names(header: &[String]) -> impl Iterator<Item = &str> + Clone {
-    header.iter().map(String::as_str)
-}
-
-/// The column of a field, or those named `x_0`, `x_1` and so on.
-fn columns_of(field: &Field, header: &[String]) -> Result<Vec<usize>> {
-    if let Some(place) = field.place_among(names(header))? {
-        return Ok(vec![place]);
-    }
-    let numbered = |number: usize| place_of(&format!("{}_{number}", field.name), names(header));
-    let first = usize::from(numbered(0)?.is_none());
-    (first..).map_while(|number| numbered(number).transpose()).collect()
-}
-
-fn kept_columns(kept: &[String], header: &[String]) -> Result<Vec<usize>> {
-    let column = |name: &String| match place_of(name, names(header))? {
-        Some(place) => Ok(place),
-        None => bail!("it has no column '{name}' to keep; its header is {:.200}", format!("{header:?}")),
-    };
-    kept.iter().map(column).collect()
-}
-
 /// The header that names a column for each field. A title can be the name of an input too, but it has no neighbours,
 /// so the widest counts.
 fn by_name(wanted: &Wanted, tops: &[(char, Vec<Record>)]) -> Result<Option<Layout>> {
@@ -68,7 +46,7 @@ fn by_name(wanted: &Wanted, tops: &[(char, Vec<Record>)]) -> Result<Option<Layou
             let columns = wanted.fields.iter().map(|field| columns_of(field, &header.cells));
             let columns = columns.collect::<Result<Vec<_>>>()?;
             let is_wider = best.as_ref().is_none_or(|(_, best, _)| width(&header.cells) > width(&best.cells));
-            if is_wider && columns.iter().all(|columns| !columns.is_empty()) {
+            if is_wider && wanted.is_met_by(&columns) {
                 best = Some((*separator, header, columns));
             }
         }
@@ -79,7 +57,7 @@ fn by_name(wanted: &Wanted, tops: &[(char, Vec<Record>)]) -> Result<Option<Layou
         first_line: header.line,
         width: header.cells.len(),
         header: Some(header.cells.clone()),
-        note: None,
+        note: wanted.note_on_absent(&columns),
         columns,
         kept: kept_columns(&wanted.kept, &header.cells)?,
     }))
@@ -132,7 +110,7 @@ fn layout(sample: &str, separators: [char; 4], wanted: &Wanted) -> Result<Layout
     let widest = tops.iter().flat_map(|(_, records)| records).rev().max_by_key(|record| width(&record.cells));
     let Some(widest) = widest.filter(|record| width(&record.cells) > 0) else { bail!("it is empty") };
     let widest = format!("{:?}", widest.cells);
-    if let [field] = &wanted.fields[..] {
+    if let ([field], false) = (&wanted.fields[..], wanted.are_features) {
         // A comma may be a decimal one, so it is the last to be tried.
         tops.sort_by_key(|(separator, _)| *separator == ',');
         for (separator, records) in &tops {
@@ -141,7 +119,7 @@ fn layout(sample: &str, separators: [char; 4], wanted: &Wanted) -> Result<Layout
             }
         }
     }
-    let names = Vec::from_iter(wanted.fields.iter().map(|field| format!("'{}'", field.name))).join(", ");
+    let names = wanted.names();
     bail!(
         "no row names a column for each of {names}; the widest has {widest:.200}. An input of several values takes the \
          columns NAME_0, NAME_1 and so on"
@@ -151,7 +129,7 @@ fn layout(sample: &str, separators: [char; 4], wanted: &Wanted) -> Result<Layout
 /// Turns records into rows.
 struct Reader {
     layout: Layout,
-    fields: Vec<Field>,
+    wanted: Wanted,
     cells: Cells,
 }
 
@@ -191,12 +169,17 @@ impl Reader {
             "it has {given} cells, and the table {named} columns; quote a cell that has a separator"
         );
         let mut values = Vec::new();
-        for (field, columns) in self.fields.iter().zip(&self.layout.columns) {
+        for (field, columns) in self.wanted.fields.iter().zip(&self.layout.columns) {
             let texts = columns.iter().map(|&column| cells.get(column).map(String::as_str));
             let Some(texts) = texts.collect::<Option<Vec<_>>>() else {
                 bail!("'{}': the row ends after {} cells", field.name, cells.len())
             };
-            let value = self.cells.value(&texts, field).and_then(|value| field.shaped(value));
+            let is_absent = self.wanted.are_features && texts.iter().all(|text| is_blank(text));
+            let value = if is_absent {
+                field.absent()
+            } else {
+                self.cells.value(&texts, field).and_then(|it| field.shaped(it))
+            };
             values.push(value.map_err(|error| error.within(format_args!("'{}'", field.name)))?);
         }
         Ok(values)
@@ -214,7 +197,7 @@ pub fn entries(
     let note = layout.note.take();
     let records = Splitter::new(text, layout.separator, layout.width);
     let cells = Cells::new(layout.separator == ';');
-    let mut reader = Reader { layout, fields: wanted.fields, cells };
+    let mut reader = Reader { layout, wanted, cells };
     let entries = records.filter_map(move |record| record.and_then(|record| reader.entry(record)).transpose());
     Ok((Box::new(entries), note))
 }

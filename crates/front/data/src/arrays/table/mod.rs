@@ -1,136 +1,57 @@
-//! Tables with a row for each example, read a row at a time: CSV, JSON Lines, or a JSON list of objects.
+//! Tables with a row for each example, read a batch of rows at a time.
+//!
+//! CSV (`delimited`), JSON (`records`), TFRecord (`examples`) and pictures (`files`) come a row at a time, and `rows` stacks
+//! those. Parquet and Arrow come as `columns` already.
 
+mod arrow;
 mod cells;
+mod columns;
 mod delimited;
+mod examples;
+mod files;
 mod kept;
+mod parquet_out;
 mod records;
+mod rows;
 mod splitter;
+mod wanted;
 mod write;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeSet, VecDeque};
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use tenrace_tensor::{DType, Error, Result, Tensor, bail, ensure};
+use tenrace_formats::records::Records;
+use tenrace_tensor::{DType, Error, Result, Tensor, ensure};
 
+use self::columns::{Columns, Format};
 pub use self::kept::{Kept, Typed};
+use self::rows::{Entries, Entry, Row, Rows, Skip};
+pub use self::wanted::{Field, Wanted};
+use self::wanted::{columns_of, kept_columns, names, place_of};
 pub use self::write::{TableWriter, is_for_rows};
 use super::extension;
 
 /// How much of a table is looked at to find its form and its header.
 const SAMPLE_BYTES: u64 = 1 << 20;
 
-/// What one input takes from each row.
-#[derive(Clone, Debug)]
-pub struct Field {
-    pub name: String,
-    pub dtype: Option<DType>,
-    /// That of one row's value, as far as it is known.
-    pub shape: Option<Vec<Option<usize>>>,
-}
-
-impl Field {
-    /// How many elements each row has, if that is fixed.
-    fn count(&self) -> Option<usize> {
-        self.shape.as_ref()?.iter().try_fold(1usize, |count, size| count.checked_mul((*size)?))
-    }
-
-    /// Gives a flat list or a lone value the shape of this field, where just one shape fits.
-    fn shaped(&self, value: Tensor) -> Result<Tensor> {
-        let Some(dims) =
-            self.shape.as_ref().filter(|dims| value.shape().len() <= 1 && dims.len() != value.shape().len())
-        else {
-            return Ok(value);
-        };
-        let shape = Vec::from_iter(dims.iter().map(|size| size.unwrap_or(1)));
-        Ok(value.reshaped(&shape).unwrap_or(value))
-    }
-
-    /// The place of this field among `names`. Case and spaces count only where they tell two names apart.
-    fn place_among<'a>(&self, names: impl Iterator<Item = &'a str> + Clone) -> Result<Option<usize>> {
-        place_of(&self.name, names)
-    }
-}
-
-fn place_of<'a>(wanted: &str, names: impl Iterator<Item = &'a str> + Clone) -> Result<Option<usize>> {
-    let places =
-        |fits: &dyn Fn(&str) -> bool| Vec::from_iter(names.clone().enumerate().filter(|it| fits(it.1)).map(|it| it.0));
-    let (exact, plain) = (places(&|name| name == wanted), simplified(wanted));
-    match if exact.is_empty() { places(&|name| simplified(name) == plain) } else { exact }[..] {
-        [] => Ok(None),
-        [place] => Ok(Some(place)),
-        _ => bail!("'{wanted}' is there twice; rename one"),
-    }
-}
-
-fn simplified(name: &str) -> String {
-    name.trim().to_lowercase().replace([' ', '-', '[', '.'], "_").replace(']', "")
-}
-
-/// What to take from each row.
-pub struct Wanted {
-    pub fields: Vec<Field>,
-    /// The columns to copy as they are typed.
-    pub kept: Vec<String>,
-}
-
-pub struct Row {
-    /// Counted from 1 at the top of the file.
-    pub number: u64,
-    /// One for each field.
+/// Some rows that follow each other. Each tensor and each kept column has one for each.
+pub struct Batch {
+    /// Those of the first and the last in their file.
+    pub numbers: [u64; 2],
+    pub count: usize,
+    /// One for each field, or the one that has the serialised examples.
     pub values: Vec<Tensor>,
-    /// One for each kept column.
-    pub kept: Vec<Typed>,
-    /// Its first line, if quotes make it run over several.
-    spans_from_line: Option<u64>,
+    pub kept: Vec<Kept>,
 }
 
-/// Why a row gets no answer.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Skip {
-    Title,
-    Empty,
-    Header,
-}
+/// How many bytes have been read.
+type Counter = Arc<AtomicU64>;
 
-enum Entry {
-    Row(Row),
-    /// With the row's number.
-    Skipped(Skip, u64),
-}
-
-type Entries = Box<dyn Iterator<Item = Result<Entry>>>;
-
-/// How many rows are of some kind, and where the first is.
-struct Tally {
-    count: u64,
-    first: u64,
-}
-
-impl Tally {
-    /// As in "2 empty rows".
-    fn rows(&self, adjective: &str) -> String {
-        format!("{} {adjective}row{}", self.count, if self.count == 1 { "" } else { "s" })
-    }
-}
-
-/// Gives the rows that have data, and counts the others.
-pub struct Table {
-    path: PathBuf,
-    entries: Entries,
-    skipped: BTreeMap<Skip, Tally>,
-    /// The rows that run over several lines.
-    spanning: Option<Tally>,
-    bytes_read: Arc<AtomicU64>,
-    pub bytes: u64,
-    /// Says how columns were matched, if not by name.
-    pub note: Option<String>,
-}
-
-struct Counted(File, Arc<AtomicU64>);
+struct Counted(File, Counter);
 
 impl Read for Counted {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
@@ -138,8 +59,14 @@ impl Read for Counted {
     }
 }
 
+impl Seek for Counted {
+    fn seek(&mut self, to: SeekFrom) -> std::io::Result<u64> {
+        self.0.seek(to)
+    }
+}
+
 /// The file as UTF-8, or from what its byte-order mark says.
-fn text(path: &Path, counter: Arc<AtomicU64>) -> Result<impl BufRead + 'static> {
+fn text(path: &Path, counter: Counter) -> Result<impl BufRead + 'static> {
     let mut builder = encoding_rs_io::DecodeReaderBytesBuilder::new();
     Ok(BufReader::new(builder.utf8_passthru(true).strip_bom(true).build(Counted(File::open(path)?, counter))))
 }
@@ -150,73 +77,161 @@ fn sample(path: &Path) -> Result<String> {
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
+/// One file of a table.
+enum Part {
+    Rows(Rows),
+    Columns(Columns),
+}
+
+pub struct Table {
+    /// That of the part that is being read.
+    pub path: PathBuf,
+    part: Option<Part>,
+    later_files: VecDeque<PathBuf>,
+    wanted: Wanted,
+    /// What to take where no column has the name of the one field, which takes serialised `tf.Example`s.
+    features: Vec<Field>,
+    bytes_read: Counter,
+    pub bytes: u64,
+    notes: files::Notes,
+    /// Those that have been taken.
+    told: BTreeSet<String>,
+}
+
+fn is_one_table(path: &Path) -> bool {
+    match &extension(path)[..] {
+        "csv" | "tsv" | "jsonl" | "ndjson" | "tfrecord" | "tfrecords" => true,
+        "json" => path.is_file() && sample(path).is_ok_and(|text| records::is_table(&text)),
+        _ => Format::at(path).is_some() || Records::is_at(path),
+    }
+}
+
 impl Table {
-    /// Whether the file is a table, by its name; or, for `.json`, because it is not one object of arrays.
+    /// Whether `path` is a table, by its name or its first bytes; or, for `.json`, because it is not one object of arrays.
+    /// A folder and a pattern of files are tables too.
     pub fn is_at(path: &Path) -> bool {
-        match &extension(path)[..] {
-            "csv" | "tsv" | "jsonl" | "ndjson" => true,
-            "json" => path.is_file() && sample(path).is_ok_and(|text| records::is_table(&text)),
-            _ => false,
+        is_one_table(path) || files::are_several(path)
+    }
+
+    /// The files that `path` stands for.
+    pub fn files(path: &Path) -> Result<Vec<PathBuf>> {
+        if files::are_several(path) {
+            files::list(path).map_err(|error| error.within(path.display()))
+        } else {
+            Ok(vec![path.into()])
         }
     }
 
-    pub fn open(path: &Path, wanted: Wanted) -> Result<Table> {
-        let open = || {
-            ensure!(std::fs::metadata(path)?.is_file(), "it is not a regular file");
-            ensure!(!wanted.fields.is_empty(), "no input is left for the table to fill");
-            let (bytes_read, sample) = (Arc::default(), sample(path)?);
-            ensure!(!sample.starts_with("PK\x03\x04"), "it is a spreadsheet or an archive; save it as CSV");
-            let text = text(path, Arc::clone(&bytes_read))?;
-            let (entries, note) = match &extension(path)[..] {
-                "csv" => delimited::entries(text, &sample, delimited::CSV_SEPARATORS, wanted)?,
-                "tsv" => delimited::entries(text, &sample, delimited::TSV_SEPARATORS, wanted)?,
-                _ => (records::entries(text, &sample, wanted)?, None),
-            };
-            let bytes = path.metadata()?.len();
-            Ok(Table { path: path.into(), entries, skipped: BTreeMap::new(), spanning: None, note, bytes_read, bytes })
-        };
-        open().map_err(|error: Error| error.within(path.display()))
+    /// `features` are those that the model parses out of `tf.Example`s, if it does.
+    pub fn open(path: &Path, wanted: Wanted, features: Vec<Field>) -> Result<Table> {
+        ensure!(!wanted.fields.is_empty(), "{}: no input is left for the table to fill", path.display());
+        let takes_strings = matches!(&wanted.fields[..], [only] if only.dtype == Some(DType::String));
+        let features = if takes_strings { features } else { Vec::new() };
+        let (bytes_read, notes, told) = Default::default();
+        let (all, later_files) = (Table::files(path)?, VecDeque::new());
+        let mut table =
+            Table { path: path.into(), part: None, later_files, wanted, features, bytes_read, bytes: 0, notes, told };
+
+        let are_several = files::are_several(path);
+        let are_media = are_several && all.iter().any(|file| files::is_media(file));
+        let is_read =
+            |file: &PathBuf| !are_several || if are_media { files::is_media(file) } else { is_one_table(file) };
+        let (read, others): (Vec<_>, Vec<_>) = all.into_iter().partition(is_read);
+        ensure!(!read.is_empty(), "{}: there is no table, picture or sound there", path.display());
+        if let Some(first) = others.first() {
+            table.note(format!("passed over {} other files, such as {}", others.len(), first.display()));
+        }
+        table.bytes = read.iter().filter_map(|file| Some(file.metadata().ok()?.len())).sum();
+        if are_media {
+            let kept =
+                if table.wanted.kept.is_empty() { vec![files::NAME_COLUMN.into()] } else { table.wanted.kept.clone() };
+            let wanted = Wanted { kept, ..table.wanted.clone() };
+            let entries = files::entries(path, read, &wanted, table.bytes_read.clone(), table.notes.clone());
+            table.part = Some(Part::Rows(Rows::new(entries.map_err(|error| error.within(path.display()))?, wanted)));
+        } else {
+            table.later_files = read.into();
+        }
+        table.start_next_file().map_err(|error| error.within(table.path.display()))?;
+        Ok(table)
+    }
+
+    /// Whether the rows are stored by column, and so come fastest by the thousand.
+    pub fn is_columnar(&self) -> bool {
+        matches!(self.part, Some(Part::Columns(_)))
     }
 
     pub fn bytes_read(&self) -> u64 {
         self.bytes_read.load(Relaxed)
     }
 
-    /// Says where the rows so far were not one for each line.
-    pub fn closing_notes(&self) -> Vec<String> {
-        let mut notes = Vec::new();
-        for (skip, tally) in &self.skipped {
-            let rows = match skip {
-                Skip::Title => format!("{} above the table", tally.rows("")),
-                Skip::Empty => tally.rows("empty "),
-                Skip::Header => tally.rows("repeated header "),
-            };
-            notes.push(format!("skipped {rows}, the first at row {}", tally.first));
-        }
-        if let Some(tally) = &self.spanning {
-            notes.push(format!("quotes join several lines in {}, the first at line {}", tally.rows(""), tally.first));
-        }
-        notes
+    fn note(&self, text: String) {
+        self.notes.borrow_mut().push(text);
     }
-}
 
-impl Iterator for Table {
-    type Item = Result<Row>;
+    /// What the user should know and has not been told: how columns were matched, and which rows were skipped.
+    pub fn take_notes(&mut self) -> Vec<String> {
+        self.notes.borrow().iter().filter(|&note| self.told.insert(note.clone())).cloned().collect()
+    }
 
-    fn next(&mut self) -> Option<Result<Row>> {
-        loop {
-            match self.entries.next()? {
-                Ok(Entry::Skipped(skip, first)) => {
-                    self.skipped.entry(skip).or_insert(Tally { count: 0, first }).count += 1;
+    /// At most `most` rows whose values have one shape, or `None` at the end.
+    pub fn next_batch(&mut self, most: usize) -> Result<Option<Batch>> {
+        let mut next = || {
+            while let Some(part) = &mut self.part {
+                let batch = match part {
+                    Part::Rows(rows) => rows.next_batch(most)?,
+                    Part::Columns(columns) => columns.next_batch(most)?,
+                };
+                if batch.is_some() {
+                    return Ok(batch);
                 }
-                Ok(Entry::Row(row)) => {
-                    if let Some(first) = row.spans_from_line {
-                        self.spanning.get_or_insert(Tally { count: 0, first }).count += 1;
-                    }
-                    return Some(Ok(row));
+                if let Some(Part::Rows(rows)) = self.part.take() {
+                    rows.closing_notes().into_iter().for_each(|text| self.note(text));
                 }
-                Err(error) => return Some(Err(error.within(self.path.display()))),
+                self.start_next_file()?;
             }
+            Ok(None)
+        };
+        next().map_err(|error: Error| error.within(self.path.display()))
+    }
+
+    fn start_next_file(&mut self) -> Result<()> {
+        let Some(path) = self.later_files.pop_front() else { return Ok(()) };
+        self.path = path;
+        let before = self.bytes_read();
+        let (part, notes) = match self.open_file(self.wanted.clone()) {
+            Err(_) if !self.features.is_empty() => {
+                self.bytes_read.store(before, Relaxed);
+                self.open_file(Wanted { fields: self.features.clone(), are_features: true, ..self.wanted.clone() })?
+            }
+            opened => opened?,
+        };
+        self.part = Some(part);
+        notes.into_iter().for_each(|text| self.note(text));
+        Ok(())
+    }
+
+    fn open_file(&self, wanted: Wanted) -> Result<(Part, Vec<String>)> {
+        let (path, counter) = (&self.path, self.bytes_read.clone());
+        ensure!(std::fs::metadata(path)?.is_file(), "it is not a regular file");
+        if let Some(format) = Format::at(path) {
+            return Columns::open(path, format, wanted, counter)
+                .map(|(columns, notes)| (Part::Columns(columns), notes));
         }
+        if Records::is_at(path) || extension(path).starts_with("tfrecord") {
+            let records = Records::new(Counted(File::open(path)?, counter))?;
+            // A model that parses examples gets the records as they are.
+            let entries = examples::entries(records, self.wanted.clone(), !self.features.is_empty());
+            return Ok((Part::Rows(Rows::new(entries, self.wanted.clone())), Vec::new()));
+        }
+        let (sample, text) = (sample(path)?, text(path, counter)?);
+        ensure!(!sample.starts_with("PK\x03\x04"), "it is a spreadsheet or an archive; save it as CSV");
+        let (entries, note) = match &extension(path)[..] {
+            "csv" => delimited::entries(text, &sample, delimited::CSV_SEPARATORS, wanted.clone())?,
+            "tsv" => delimited::entries(text, &sample, delimited::TSV_SEPARATORS, wanted.clone())?,
+            _ => (records::entries(text, &sample, wanted.clone())?, None),
+        };
+        let mut rows = Rows::new(entries, wanted);
+        rows.peek()?;
+        Ok((Part::Rows(rows), note.into_iter().collect()))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead};
 
-use tenrace_tensor::{Error, Result, Tensor, bail};
+use tenrace_tensor::{Error, Result, Tensor, bail, ensure};
 
 use super::{Entries, Entry, Field, Row, Skip, Typed, Wanted, place_of};
 use crate::arrays::json::{self, files::Record};
@@ -24,9 +24,10 @@ fn value_of<'a>(record: &Record<'a>, key: &str) -> Result<&'a str> {
 
 fn row(number: u64, record: &Record, wanted: &Wanted) -> Result<Entry> {
     let value = |field: &Field| -> Result<Tensor> {
-        let text = match record {
-            Record::Value(text) if wanted.fields.len() == 1 => text,
-            _ => value_of(record, &field.name)?,
+        let text = match (record, value_of(record, &field.name)) {
+            (Record::Object(_), Ok("null") | Err(_)) if wanted.are_features => return field.absent(),
+            (Record::Value(text), _) if wanted.fields.len() == 1 => text,
+            (_, text) => text?,
         };
         field.shaped(json::files::read_value(text)?.into_tensor(field.dtype)?)
     };
@@ -34,6 +35,8 @@ fn row(number: u64, record: &Record, wanted: &Wanted) -> Result<Entry> {
     for field in &wanted.fields {
         row.values.push(value(field).map_err(|error| error.within(format_args!("'{}'", field.name)))?);
     }
+    let has_any = !wanted.are_features || row.values.iter().any(|value| !value.is_empty());
+    ensure!(has_any, "it has none of the keys {}", wanted.names());
     for key in &wanted.kept {
         let value = value_of(record, key).map_err(|error| error.within(format_args!("'{key}'")))?;
         row.kept.push(Typed::from_json(value));

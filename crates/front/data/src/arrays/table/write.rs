@@ -1,4 +1,4 @@
-//! Outputs as CSV or JSON Lines, a batch at a time.
+//! Outputs as CSV, JSON Lines or Parquet, a batch at a time.
 
 use std::collections::HashSet;
 use std::io::Write;
@@ -6,10 +6,18 @@ use std::path::Path;
 
 use tenrace_tensor::{Error, Result, Tensor, ensure};
 
+use super::parquet_out::ParquetWriter;
 use super::{Kept, Typed};
 use crate::arrays::json;
 
-pub struct TableWriter<W: Write> {
+pub struct TableWriter<W: Write + Send>(Form<W>);
+
+enum Form<W: Write + Send> {
+    Text(TextWriter<W>),
+    Parquet(Box<ParquetWriter<W>>),
+}
+
+struct TextWriter<W: Write> {
     out: W,
     is_csv: bool,
     /// Once a CSV file has its header, the elements that each column has in a row.
@@ -46,30 +54,53 @@ fn string_cell(bytes: &[u8]) -> String {
 
 /// Whether `path` names a file that a [`TableWriter`] writes.
 pub fn is_for_rows(path: &Path) -> bool {
-    matches!(&super::extension(path)[..], "csv" | "jsonl")
+    matches!(&super::extension(path)[..], "csv" | "jsonl" | "parquet")
 }
 
-impl<W: Write> TableWriter<W> {
-    /// Writes CSV if `path` ends in `.csv`, and otherwise JSON Lines.
+impl<W: Write + Send> TableWriter<W> {
+    /// Writes CSV or Parquet if the extension of `path` says so, and otherwise JSON Lines.
     pub fn new(out: W, path: &Path) -> Self {
-        TableWriter { out, is_csv: super::extension(path) == "csv", widths: None }
+        TableWriter(match &super::extension(path)[..] {
+            "parquet" => Form::Parquet(Box::new(ParquetWriter::new(out))),
+            extension => Form::Text(TextWriter { out, is_csv: extension == "csv", widths: None }),
+        })
     }
 
     /// Adds a row for each index of the outputs' first axis, with the `kept` cells in front. Scalars make one row.
     pub fn add(&mut self, kept: &[Kept], outputs: &[(String, Tensor)]) -> Result<()> {
         let rows_of = |tensor: &Tensor| tensor.shape().first().copied().unwrap_or(1);
         let rows = outputs.first().map_or(0, |(_, tensor)| rows_of(tensor));
-        let mut columns = Vec::new();
-        for Kept { name, cells } in kept {
-            let spell = |cell: &Typed| if self.is_csv { cell.text().to_owned() } else { cell.to_json() };
-            columns.push(Column { name, shape: &[], cells: Vec::from_iter(cells.iter().map(spell)).into_iter() });
-        }
         for (name, tensor) in outputs {
             let shape = tensor.shape();
             ensure!(
                 rows_of(tensor) == rows,
                 "'{name}' has the shape {shape:?}, and not {rows} rows; write .npz or .json"
             );
+        }
+        match &mut self.0 {
+            Form::Text(writer) => writer.add(kept, outputs, rows),
+            Form::Parquet(writer) => writer.add(kept, outputs),
+        }
+    }
+
+    pub fn finish(self) -> Result<()> {
+        match self.0 {
+            Form::Text(_) => Ok(()),
+            Form::Parquet(writer) => writer.finish(),
+        }
+    }
+}
+
+impl<W: Write> TextWriter<W> {
+    fn add(&mut self, kept: &[Kept], outputs: &[(String, Tensor)], rows: usize) -> Result<()> {
+        let mut columns = Vec::new();
+        for column in kept {
+            let (name, cells) = (&column.name, column.typed()?);
+            let spell = |cell: &Typed| if self.is_csv { cell.text().to_owned() } else { cell.to_json() };
+            columns.push(Column { name, shape: &[], cells: Vec::from_iter(cells.iter().map(spell)).into_iter() });
+        }
+        for (name, tensor) in outputs {
+            let shape = tensor.shape();
             let cells = match tensor.strings() {
                 Ok(strings) if self.is_csv => Vec::from_iter(strings.iter().map(|bytes| string_cell(bytes))),
                 _ => json::files::spelled(tensor)?,

@@ -6,6 +6,7 @@
 
 mod context;
 mod control;
+mod custom;
 mod departures;
 mod quantized;
 mod recurrent;
@@ -38,6 +39,7 @@ pub fn to_tf(graph: &mut Graph) -> Result<()> {
         return Ok(());
     }
     let mut setup = control::Setup::default();
+    for_each(graph, custom::adopt)?;
     for_each(graph, recurrent::make_state_explicit)?;
     for_each(graph, quantized::settle)?;
     for_each(graph, |graph, op| setup.replace(graph, op))?;

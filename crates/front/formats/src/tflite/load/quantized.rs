@@ -62,6 +62,11 @@ pub fn settle(graph: &mut Graph, op: Op) -> Result<()> {
     let all = [graph.operands(op), graph.results(op)].concat();
     if quantizations(graph, &all).next().is_none() {
         graph.attrs_mut(op).remove(INNER_TYPES);
+        let is_in_blocks =
+            |&filter: &Value| graph.producer(filter).is_some_and(|op| graph.kind(op) == Kind::TflBlockwiseDequantize);
+        if graph.kind(op) == Kind::TflFullyConnected && graph.operands(op).get(1).is_some_and(is_in_blocks) {
+            round_input_over(graph, op, vec![-1], true)?;
+        }
         return Ok(());
     }
     let is_sound = |each: &Quantization| !each.scales.is_empty() && each.scales.len() == each.zero_points.len();
@@ -164,6 +169,14 @@ fn round_input(graph: &mut Graph, op: Op) -> Result<()> {
         Kind::TflBatchMatmul | Kind::TflFullyConnected => (vec![-1], asked),
         _ => return Ok(()),
     };
+    round_input_over(graph, op, axes, asymmetric)
+}
+
+/// Rounds each slice of the layer's input that spans `axes`.
+fn round_input_over(graph: &mut Graph, op: Op, axes: Vec<i64>, asymmetric: bool) -> Result<()> {
+    let kind = graph.kind(op);
+    let place = kind.info().data;
+    let (input, filter) = (graph.operands(op)[place], graph.operands(op)[1]);
     let mut cx = Cx::new(graph, op);
     let flattens = kind == Kind::TflFullyConnected && !cx.flag(op, keys::KEEP_NUM_DIMS);
     let samples = if flattens { cx.as_rows(input, filter)? } else { input };

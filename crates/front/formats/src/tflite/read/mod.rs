@@ -2,6 +2,7 @@
 
 mod options;
 mod served;
+mod stablehlo;
 mod subgraph;
 mod tensors;
 

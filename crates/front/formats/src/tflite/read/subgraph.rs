@@ -5,8 +5,8 @@ use std::sync::Arc;
 use tenrace_ir::{Attr, Graph, Kind, NewOp, Op, Place, Type, Value};
 use tenrace_tensor::{DType, Error, Result, Tensor, bail};
 
-use super::tensors::{contents, declared_type, located, shape};
-use super::{Model, function_name, item, options};
+use super::tensors::{blocks, contents, declared_type, located, shape};
+use super::{Model, function_name, item, options, stablehlo};
 use crate::tflite::flat::{Table, enum_name};
 use crate::tflite::flex;
 use crate::tflite::operators::{Builtin, INTERMEDIATES, op_name};
@@ -55,6 +55,9 @@ impl<'a, 'g> Subgraph<'a, 'g> {
 
     fn ty(&self, index: i64) -> Result<Type> {
         let tensor = self.tensor(index)?;
+        if blocks(tensor)?.is_some() {
+            return Err(blame(tensor, Error::unsupported("only a constant can have a scale for each block")));
+        }
         declared_type(tensor).map_err(|error| blame(tensor, error))
     }
 
@@ -74,9 +77,32 @@ impl<'a, 'g> Subgraph<'a, 'g> {
             return Ok(value);
         }
         let new = self.source(tensor, index).map_err(|error| blame(tensor, error))?;
-        let value = self.append_value(new.at(location(tensor)?));
+        let mut value = self.append_value(new.at(location(tensor)?));
+        if let Some(blocks) = blocks(tensor)? {
+            value = self.dequantized(value, blocks).map_err(|error| blame(tensor, error))?;
+        }
         self.values[index as usize] = Some(value);
         Ok(value)
+    }
+
+    /// The real numbers that a constant of integers stands for. The scales of its `blocks` are tensors of their own.
+    fn dequantized(&mut self, integers: Value, blocks: Table) -> Result<Value> {
+        let mut operands = vec![integers];
+        for field in ["scales", "zero_points"] {
+            let table = match blocks.int(field)? {
+                // Writers leave the zero points out in either way.
+                index if field == "zero_points" && index <= 0 => Tensor::zeros(DType::I8, &[0])?,
+                index => contents(self.model, self.tensor(index)?)?
+                    .ok_or_else(|| Error::invalid(format_args!("the {field} of its blocks are not constant")))?,
+            };
+            let constant = NewOp::new(Kind::TflPseudoConst, &[], vec![Type::of(&table)]).attr("value", table);
+            operands.push(self.append_value(constant));
+        }
+        let ty = Type::tensor(DType::F32, self.graph.ty(integers).dims().map(<[_]>::to_vec));
+        let new =
+            NewOp::new(Kind::TflBlockwiseDequantize, &operands, vec![ty]).attr("block_size", blocks.int("block_size")?);
+        let location = self.graph.producer(integers).and_then(|op| self.graph.location(op));
+        Ok(self.append_value(new.at(location)))
     }
 
     fn source(&self, tensor: Table, index: i64) -> Result<NewOp> {
@@ -108,15 +134,17 @@ impl<'a, 'g> Subgraph<'a, 'g> {
         let number = code.int("builtin_code")?.max(code.int("deprecated_builtin_code")?);
         let builtin = Builtin::with_code(number);
         let expected = builtin.and_then(|builtin| builtin.options).unwrap_or("?");
-        let options = operator.table("builtin_options")?.filter(|options| options.name == expected);
+        let options = [operator.table("builtin_options")?, operator.table("builtin_options2")?];
+        let options = options.into_iter().flatten().find(|options| options.name == expected);
         let options = options.unwrap_or(Table::empty(operator.file, expected));
+        let mut regions = Vec::new();
         let mut new = match builtin.map(|builtin| builtin.kind) {
             Some(Kind::TflCustom) => custom(code.text("custom_code")?, operator)?,
             Some(Kind::TflLstm) if options.word("kernel_type")? == "BASIC" => {
                 NewOp::named("tfl.basic_lstm", &[], vec![])
             }
             Some(kind) => NewOp { attrs: options::attributes(kind, options)?, ..NewOp::new(kind, &[], vec![]) },
-            None => self.other(number, operator)?,
+            None => self.other(number, operator, &mut regions)?,
         };
         let (inputs, outputs) = (operator.ints("inputs")?, operator.ints("outputs")?);
         new.operands = inputs.into_iter().map(|input| self.operand(input)).collect::<Result<_>>()?;
@@ -125,6 +153,7 @@ impl<'a, 'g> Subgraph<'a, 'g> {
         let op = match new.kind {
             Kind::TflWhile => self.loop_op(new, options)?,
             Kind::TflIf => self.branch_op(new, options)?,
+            _ if !regions.is_empty() => self.stablehlo_op(new, &regions)?,
             _ => {
                 self.complete(&mut new, operator, options, &outputs)?;
                 self.append(new)
@@ -136,14 +165,38 @@ impl<'a, 'g> Subgraph<'a, 'g> {
         Ok(())
     }
 
-    /// An operator that has no op. A composite is a call of what it stands for; any other keeps only its name.
-    fn other(&mut self, number: i64, operator: Table) -> Result<NewOp> {
+    /// An operator that has no `tfl` op. A composite is a call of what it stands for. Another op of StableHLO is that op,
+    /// with the subgraphs of its `regions`. Any other keeps only its name.
+    fn other(&mut self, number: i64, operator: Table, regions: &mut Vec<i64>) -> Result<NewOp> {
         let options = operator.table("builtin_options2")?;
         if let Some(composite) = options.filter(|options| options.name == "StableHLOCompositeOptions") {
             return Ok(self.call(composite.int("decomposition_subgraph_index")?, &[], Vec::new()));
         }
-        let name = enum_name("BuiltinOperator", number).map_or_else(|| format!("tfl.builtin_{number}"), op_name);
-        Ok(NewOp::named(&name, &[], Vec::new()))
+        let name = enum_name("BuiltinOperator", number);
+        if let Some(name) = name.and_then(|name| name.strip_prefix(stablehlo::PREFIX)) {
+            let new;
+            (new, *regions) = stablehlo::op(name, options)?;
+            return Ok(new);
+        }
+        Ok(NewOp::named(&name.map_or_else(|| format!("tfl.builtin_{number}"), op_name), &[], Vec::new()))
+    }
+
+    /// Adds an op of StableHLO whose regions call these subgraphs. The branches of a case take its further operands.
+    fn stablehlo_op(&mut self, mut new: NewOp, subgraphs: &[i64]) -> Result<Op> {
+        let is_case = new.unknown_name.as_deref() == Some("stablehlo.case");
+        let outer = new.operands.split_off(if is_case { new.operands.len().min(1) } else { new.operands.len() });
+        let op = self.append(new);
+        for &subgraph in subgraphs {
+            let table = item(&self.model.subgraphs, subgraph, "subgraph")?;
+            let tensors = table.tables("tensors")?;
+            let types = |side| {
+                table.ints(side)?.into_iter().map(|index| declared_type(item(&tensors, index, "tensor")?)).collect()
+            };
+            let [takes, gives]: [Result<Vec<Type>>; 2] = ["inputs", "outputs"].map(types);
+            let takes = if is_case { Vec::new() } else { takes? };
+            self.add_calling_region(op, subgraph, &takes, &outer, gives?);
+        }
+        Ok(op)
     }
 
     /// Adds what the file states in other ways than the dialect does.
@@ -196,7 +249,8 @@ impl<'a, 'g> Subgraph<'a, 'g> {
         let region = self.graph.add_region(op, arguments);
         let call = self.call(subgraph, &[self.graph.arguments(region), outer].concat(), results);
         let call = self.graph.insert(Place::End(region), call.at(self.graph.location(op)));
-        let end = NewOp::new(Kind::TflYield, self.graph.results(call), Vec::new());
+        let end = if self.graph.kind(op) == Kind::Unknown { Kind::TfYield } else { Kind::TflYield };
+        let end = NewOp::new(end, self.graph.results(call), Vec::new());
         self.graph.insert(Place::End(region), end);
     }
 

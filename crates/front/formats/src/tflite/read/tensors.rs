@@ -26,10 +26,19 @@ pub fn declared_type(tensor: Table) -> Result<Type> {
     Ok(Type::tensor(element_type(tensor)?, ranked.then_some(dims)))
 }
 
+/// What a tensor with a scale for each block says of its blocks.
+pub fn blocks(tensor: Table) -> Result<Option<Table>> {
+    let Some(quantization) = tensor.table("quantization")? else { return Ok(None) };
+    Ok(quantization.table("details")?.filter(|details| details.name == "BlockwiseQuantization"))
+}
+
 fn element_type(tensor: Table) -> Result<Type> {
     let name = tensor.word("type")?;
     let storage = constants::dtype(name)?;
     let Some(table) = tensor.table("quantization")?.filter(|_| storage.is_integer()) else { return Ok(storage.into()) };
+    if blocks(tensor)?.is_some() {
+        return Ok(storage.into());
+    }
     if let Some(details) = table.table("details")? {
         return Err(Error::unsupported(format_args!("quantisation of the kind {} is not supported", details.name)));
     }

@@ -218,8 +218,12 @@ impl<'a, 'g> Subgraph<'a, 'g> {
         let code = self.writer.code_index((builtin.code, String::new(), builtin.version(self.graph, op)));
         let operator = Record::new("Operator").with("opcode_index", code);
         let Some(options) = options else { return operator };
-        let sort = union_number("BuiltinOptions", options.name).expect("the schema has each table of options");
-        operator.with("builtin_options_type", sort).with("builtin_options", options)
+        if let Some(sort) = union_number("BuiltinOptions", options.name) {
+            return operator.with("builtin_options_type", sort).with("builtin_options", options);
+        }
+        // The first union is full, so the newer builtins have their options in a second.
+        let sort = union_number("BuiltinOptions2", options.name).expect("the schema has each table of options");
+        operator.with("builtin_options2_type", sort).with("builtin_options2", options)
     }
 
     fn custom(&mut self, op: Op, code: String, options: &[u8]) -> Result<()> {

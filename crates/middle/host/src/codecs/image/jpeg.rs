@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::panic::{self, AssertUnwindSafe};
 
 use mozjpeg::decompress::DctMethod;
-use mozjpeg::{ColorSpace, Decompress, Marker};
+use mozjpeg::{ColorSpace, Compress, Decompress, Marker, PixelDensity, PixelDensityUnit};
 use tenrace_tensor::{DType, Error, Result, Tensor, bail, ensure};
 
 use super::{blank, check_size, damaged};
@@ -37,6 +37,8 @@ impl Default for Options {
 
 /// What a file says before its pixels.
 pub struct Header {
+    /// Its height, width and channels.
+    pub shape: [usize; 3],
     pub is_cmyk: bool,
     /// Its EXIF data, which decoding takes no account of.
     pub exif: Option<Vec<u8>>,
@@ -46,7 +48,8 @@ pub fn header(file: &[u8]) -> Result<Header> {
     catching(|| {
         let decoder = Decompress::builder().with_markers(&[EXIF_MARKER]).from_mem(file).map_err(damaged)?;
         let exif = decoder.markers().find_map(|marker| marker.data.strip_prefix(b"Exif\0\0"));
-        Ok(Header { is_cmyk: decoder.components().len() == 4, exif: exif.map(Vec::from) })
+        let shape = [decoder.height(), decoder.width(), decoder.components().len()];
+        Ok(Header { shape, is_cmyk: shape[2] == 4, exif: exif.map(Vec::from) })
     })
 }
 
@@ -62,6 +65,50 @@ pub(super) fn decode(file: &[u8], channels: usize, options: Options) -> Result<T
     let pixels = catching(|| decode_from(file.chain(BufReader::new(PastTheEnd(&is_cut))), channels, options));
     ensure!(!is_cut.get(), "it is cut short");
     pixels
+}
+
+/// The attributes of TensorFlow's EncodeJpeg.
+#[derive(Clone)]
+pub struct Encoding {
+    pub quality: i64,
+    pub is_progressive: bool,
+    pub optimizes: bool,
+    pub halves_chroma: bool,
+    /// Pixels across and down, to a centimetre if `is_metric` and otherwise to an inch.
+    pub density: [u16; 2],
+    pub is_metric: bool,
+    pub xmp: Vec<u8>,
+}
+
+/// A file of a uint8 image with 1 or 3 channels.
+pub fn encode(image: &Tensor, encoding: &Encoding) -> Result<Vec<u8>> {
+    const XMP_NAMESPACE: &[u8] = b"http://ns.adobe.com/xap/1.0/\0";
+    let &[height @ (1..), width @ (1..), channels @ (1 | 3)] = image.shape() else {
+        bail!("the image must have rows, columns and 1 or 3 channels, but has the shape {:?}", image.shape())
+    };
+    ensure!((0..=100).contains(&encoding.quality), "`quality` must be from 0 to 100, not {}", encoding.quality);
+    let samples = image.values::<u8>()?;
+    catching(|| {
+        let mut encoder = Compress::new(if channels == 1 { ColorSpace::JCS_GRAYSCALE } else { ColorSpace::JCS_RGB });
+        // This makes MozJPEG encode as libjpeg-turbo does.
+        encoder.set_fastest_defaults();
+        encoder.set_size(width, height);
+        encoder.set_quality(encoding.quality as f32);
+        encoder.set_optimize_coding(encoding.optimizes);
+        let unit = if encoding.is_metric { PixelDensityUnit::Centimeters } else { PixelDensityUnit::Inches };
+        encoder.set_pixel_density(PixelDensity { unit, x: encoding.density[0], y: encoding.density[1] });
+        if channels == 3 && !encoding.halves_chroma {
+            encoder.set_chroma_sampling_pixel_sizes((1, 1), (1, 1));
+        }
+        if encoding.is_progressive {
+            encoder.set_progressive_mode();
+        }
+        let mut rows = encoder.start_compress(Vec::new()).map_err(damaged)?;
+        if !encoding.xmp.is_empty() {
+            rows.write_marker(Marker::APP(1), &[XMP_NAMESPACE, &encoding.xmp].concat());
+        }
+        rows.write_scanlines(samples).and_then(|()| rows.finish()).map_err(damaged)
+    })
 }
 
 /// Fails every read, and notes that there was one.

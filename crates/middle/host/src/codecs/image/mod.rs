@@ -1,9 +1,10 @@
-//! Decoding images. Pixels are rows by columns by channels, of uint8 or uint16; animations have frames in front.
+//! Decoding and encoding images. Pixels are rows by columns by channels, of uint8 or uint16; animations have frames in front.
 
 mod bmp;
 mod gif;
 pub mod jpeg;
-mod png;
+pub mod png;
+mod webp;
 
 use std::fmt::Display;
 
@@ -19,6 +20,7 @@ pub enum Format {
     Png,
     Gif,
     Bmp,
+    WebP,
 }
 
 /// What is wanted of an image.
@@ -47,18 +49,19 @@ impl Format {
             [0x89, b'P', b'N', b'G', ..] => Format::Png,
             [b'G', b'I', b'F', b'8', ..] => Format::Gif,
             [b'B', b'M', ..] => Format::Bmp,
-            _ => bail!("these {} bytes are not a JPEG, PNG, GIF or BMP file", file.len()),
+            [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Format::WebP,
+            _ => bail!("these {} bytes are not a JPEG, PNG, GIF, BMP or WebP file", file.len()),
         })
     }
 
-    /// The pixels of a file in this format. Only a GIF has an axis of frames.
+    /// The pixels of a file in this format. Only a GIF and an animated WebP have an axis of frames.
     pub fn decode(self, file: &[u8], request: Request) -> Result<Tensor> {
         let Request { channels, dtype, animated, .. } = request;
         let possible: &[usize] = match self {
             Format::Jpeg => &[0, 1, 3],
             Format::Png => &[0, 1, 3, 4],
             Format::Gif => &[0, 3],
-            Format::Bmp => &[0, 3, 4],
+            Format::Bmp | Format::WebP => &[0, 3, 4],
         };
         ensure!(possible.contains(&channels), "channels must be one of {possible:?} for {self}, but is {channels}");
         let pixels = match self {
@@ -66,6 +69,7 @@ impl Format {
             Format::Png => png::decode(file, channels, dtype != DType::U8),
             Format::Gif => gif::decode(file, animated),
             Format::Bmp => bmp::decode(file, channels),
+            Format::WebP => webp::decode(file, channels, animated),
         };
         in_dtype(pixels.map_err(|error| error.within(format_args!("the {self} file cannot be decoded")))?, dtype)
     }

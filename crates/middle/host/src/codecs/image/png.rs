@@ -2,8 +2,8 @@
 
 use std::io::Cursor;
 
-use png::{BitDepth, ColorType, Decoder, Transformations};
-use tenrace_tensor::{DType, Result, Tensor};
+use png::{BitDepth, ColorType, Decoder, DeflateCompression, Encoder, Transformations};
+use tenrace_tensor::{DType, Result, Tensor, bail};
 
 use super::{blank, damaged};
 
@@ -55,6 +55,33 @@ pub(super) fn decode(file: &[u8], channels: usize, wide: bool) -> Result<Tensor>
         }
     }
     Ok(image)
+}
+
+/// A file of uint8 or uint16 `samples`, which are rows by columns by channels. `level` is zlib's, or -1 for its usual one.
+pub fn encode(samples: &[u8], dtype: DType, [height, width, channels]: [usize; 3], level: i64) -> Result<Vec<u8>> {
+    let colors = [ColorType::Grayscale, ColorType::GrayscaleAlpha, ColorType::Rgb, ColorType::Rgba];
+    let Some(&color) = colors.get(channels.wrapping_sub(1)) else { bail!("a PNG has 1 to 4 channels, not {channels}") };
+    let mut file = Vec::new();
+    let mut encoder = Encoder::new(&mut file, width.try_into().map_err(damaged)?, height.try_into().map_err(damaged)?);
+    encoder.set_color(color);
+    encoder.set_deflate_compression(match level {
+        -1 => DeflateCompression::Level(6),
+        0 => DeflateCompression::NoCompression,
+        1..=9 => DeflateCompression::Level(level as u8),
+        _ => bail!("`compression` must be from -1 to 9, not {level}"),
+    });
+    let (depth, stored) = match dtype {
+        DType::U8 => (BitDepth::Eight, samples.to_vec()),
+        DType::U16 => (
+            BitDepth::Sixteen,
+            samples.as_chunks().0.iter().flat_map(|&it| u16::from_ne_bytes(it).to_be_bytes()).collect(),
+        ),
+        _ => bail!("a PNG holds uint8 or uint16, not {dtype}"),
+    };
+    encoder.set_depth(depth);
+    let mut writer = encoder.write_header().map_err(damaged)?;
+    writer.write_image_data(&stored).and_then(|()| writer.finish()).map_err(damaged)?;
+    Ok(file)
 }
 
 /// libpng rounds 16-bit samples, and truncates 8-bit ones. Given a gamma, it weighs amounts of light, and rounds.

@@ -1,11 +1,12 @@
 //! Moving between real numbers, stored integers and sums of products.
 
 use tenrace_ir::{Attr, Quantization, Value};
-use tenrace_prims::{Combine, Prim, evaluate};
+use tenrace_prims::{Prim, evaluate};
 use tenrace_tensor::{DType, Tensor, bail, ensure};
 
 use super::fixed::multiplier_and_shift;
 use crate::formula::Term;
+use crate::narrow::{Rounding, StoredWeights};
 use crate::views::with_rank;
 use crate::{Cx, Result};
 
@@ -147,6 +148,9 @@ impl Cx<'_> {
         let (multipliers, shifts): (Vec<i64>, Vec<i64>) = factors.iter().map(|&f| multiplier_and_shift(f)).unzip();
         let axis = self.rank(x).saturating_sub(1);
         if self.dtype(x) != DType::I64 {
+            // All of LiteRT's own kernels for uint8 agree to the bit, and models of that age show a step's error plainly.
+            let is_exact = rounding == "double" && self.result_dtype()? == DType::U8;
+            let rounding = if is_exact { "exact" } else { rounding };
             return self.apply(Prim::Requantize { multipliers, shifts, axis, rounding: rounding.into() }, &[x]);
         }
         if rounding == "single" {
@@ -233,14 +237,61 @@ impl Cx<'_> {
         let from = self.quantization(0)?;
         let scales = self.spread(Tensor::vector(&from.scales), DType::F32, x, from.axis)?;
         let zero_points = self.spread(Tensor::vector(&from.zero_points), DType::F32, x, from.axis)?;
-        self.formula([x, scales, zero_points], |[x, scales, zero_points]| (x.to(DType::F32) - zero_points) * scales)
+        let real = self
+            .formula([x, scales, zero_points], |[x, scales, zero_points]| (x.to(DType::F32) - zero_points) * scales)?;
+        if from.storage == DType::I8 && from.zero_points.iter().all(|&zero_point| zero_point == 0) {
+            let axis = from.axis.filter(|_| from.scales.len() > 1);
+            let scales = Tensor::new(&[from.scales.len(), 1], &from.scales)?;
+            let are_nibbles = from.range == (-8, 7) && self.holds_nibbles(x);
+            self.origins.stored.insert(real, StoredWeights { integers: x, scales, axis, are_nibbles });
+        }
+        Ok(real)
+    }
+
+    /// Whether `x` is a constant of int8 from -8 to 7. A type may say so of other values.
+    fn holds_nibbles(&self, x: Value) -> bool {
+        let values = self.builder.graph().constant(x).and_then(|tensor| tensor.values::<i8>().ok());
+        values.is_some_and(|values| values.iter().fold(0, |bits, &value| bits | value.wrapping_add(8)) & !15 == 0)
+    }
+
+    /// The matrix `values`, with a scale and perhaps a zero point for each `block_size` of a row.
+    pub fn dequantize_blocks(&mut self, operands: Vec<Value>, block_size: i64) -> Result<Value> {
+        let (values, scales, zero_points) = (operands[0], operands[1], operands[2]);
+        let [rows, columns] = self.shape_of_rank(values, "a tensor with a scale for each block")?;
+        let block = usize::try_from(block_size).unwrap_or(0);
+        ensure!(
+            block > 0 && columns.is_multiple_of(block),
+            "rows of {columns} are no whole number of blocks of {block_size}"
+        );
+        let blocks = columns / block;
+        ensure!(
+            self.count(scales) == rows * blocks,
+            "{rows} x {blocks} blocks cannot have {} scales",
+            self.count(scales)
+        );
+        let has_zero_points = self.count(zero_points) > 0;
+        let mut for_each_block = |table: Value| {
+            let table = self.reshape(table, [rows, blocks, 1])?;
+            self.convert(table, DType::F32)
+        };
+        let factors = for_each_block(scales)?;
+        let offsets = if has_zero_points { for_each_block(zero_points)? } else { self.scalar(0, DType::F32)? };
+        let in_blocks = self.reshape(values, [rows, blocks, block])?;
+        let real = self
+            .formula([in_blocks, factors, offsets], |[x, factors, offsets]| (x.to(DType::F32) - offsets) * factors)?;
+        let real = self.reshape(real, [rows, columns])?;
+        if let Some(scales) = self.builder.known(scales).filter(|_| !has_zero_points && self.dtype(values) == DType::I8)
+        {
+            let (scales, are_nibbles) = (scales.reshaped(&[rows, blocks])?, self.holds_nibbles(values));
+            self.origins.stored.insert(real, StoredWeights { integers: values, scales, axis: Some(0), are_nibbles });
+        }
+        Ok(real)
     }
 
     /// `x` with each slice that spans `axes` rounded to 8 bits: over its own range, or over one that is even about 0.
     pub fn rounded(&mut self, x: Value, axes: Vec<usize>, asymmetric: bool) -> Result<Value> {
-        let (least, most) = (self.reduce(Combine::Min, x, &axes, true)?, self.reduce(Combine::Max, x, &axes, true)?);
-        self.formula([x, least, most], |[x, least, most]| {
-            let (least, most) = (least.min(0), most.max(0));
+        let [least, most] = self.range_with_zero(x, &axes)?;
+        let rounded = self.formula([x, least, most], |[x, least, most]| {
             let range = if asymmetric { most - least } else { most.max(-least) };
             let (range, levels) = (range.eq(0).select(1, range), if asymmetric { 255f64 } else { 127f64 });
             let whole = |x| nudged(x).to(DType::I32).to(DType::F32);
@@ -250,6 +301,8 @@ impl Cx<'_> {
             let scale = range / levels;
             let zero_point = whole(-128.0 - least / scale);
             (whole(zero_point + x * (1.0 / scale)).max(-128).min(127) - zero_point) * scale
-        })
+        })?;
+        self.origins.rounded.insert(rounded, Rounding { source: x, axes, asymmetric });
+        Ok(rounded)
     }
 }

@@ -1,11 +1,17 @@
-//! The helpers of `rules/xla.rules`: XLA's own ops, as TensorFlow wraps them.
+//! The helpers of `rules/hlo.rules` and `rules/xla.rules`: XLA's ops, as StableHLO has them and as TensorFlow wraps them.
 
+mod elementwise;
+mod functions;
 mod indexing;
+mod movement;
 mod products;
+mod random;
 mod reducers;
+mod sort;
+mod triangular;
+mod windows;
 
 use tenrace_ir::{Attr, Value};
-use tenrace_prims::Prim;
 use tenrace_tensor::{DType, bail, ensure};
 
 use crate::values::non_negative;
@@ -33,42 +39,13 @@ fn inverse(order: &[usize]) -> Vec<usize> {
 }
 
 impl Cx<'_> {
-    pub fn xla_dynamic_slice(&mut self, x: Value, starts: Value, sizes: Value) -> Result<Value> {
-        let (shape, operands) = (self.sizes(sizes, "size_indices")?, [vec![x], self.start_scalars(starts, x)?]);
-        self.apply(Prim::DynamicSlice { shape }, &operands.concat())
+    /// A list of integers that the op's row declares.
+    fn list(&self, name: &str) -> Vec<i64> {
+        self.attr_ints(self.op, 0, name).unwrap_or_default()
     }
 
-    pub fn xla_dynamic_update_slice(&mut self, x: Value, update: Value, starts: Value) -> Result<Value> {
-        let operands = [vec![x, update], self.start_scalars(starts, x)?];
-        self.apply(Prim::DynamicUpdateSlice, &operands.concat())
-    }
-
-    /// The elements of a vector that has one for each axis of `x`.
-    fn start_scalars(&mut self, starts: Value, x: Value) -> Result<Vec<Value>> {
-        let (rank, shape) = (self.rank(x), self.shape(starts));
-        ensure!(shape == [rank], "the start indices must have the shape [{rank}], not {shape:?}");
-        (0..rank).map(|axis| self.index_axis(starts, 0, axis)).collect()
-    }
-
-    pub fn xla_pad(&mut self, x: Value, value: Value, low: Value, high: Value, interior: Value) -> Result<Value> {
-        let rank = self.rank(x);
-        let (low, high) = (self.per_axis(low, rank, "padding_low")?, self.per_axis(high, rank, "padding_high")?);
-        let interior = non_negative(&self.per_axis(interior, rank, "padding_interior")?, "padding_interior")?;
-        self.pad_or_crop(x, value, [&low, &high], interior)
-    }
-
-    /// Negative padding removes elements, after the interior has been padded.
-    fn pad_or_crop(&mut self, x: Value, value: Value, edges: [&[i64]; 2], interior: Vec<usize>) -> Result<Value> {
-        let [low, high] = edges.map(|edge| Vec::from_iter(edge.iter().map(|&size| size.max(0) as usize)));
-        let mut padded = self.apply(Prim::Pad { low, high, interior }, &[x, value])?;
-        for (axis, size) in self.shape(padded).into_iter().enumerate() {
-            let [front, back] = edges.map(|edge| edge[axis].min(0).unsigned_abs() as usize);
-            let Some(left) = size.checked_sub(front.saturating_add(back)) else {
-                bail!("the padding removes more than dimension {axis} holds");
-            };
-            padded = self.slice_axis(padded, axis, front, left)?;
-        }
-        Ok(padded)
+    fn number(&self, name: &str) -> i64 {
+        self.attr_int(self.op, 0, name).unwrap_or_default()
     }
 
     fn per_axis(&mut self, x: Value, count: usize, name: &str) -> Result<Vec<i64>> {
@@ -76,19 +53,31 @@ impl Cx<'_> {
         self.ints(x)
     }
 
-    fn positive_per_axis(&mut self, x: Value, count: usize, name: &str) -> Result<Vec<usize>> {
-        let values = self.per_axis(x, count, name)?;
-        ensure!(values.iter().all(|&value| value > 0), "{name} must be positive, but are {values:?}");
-        non_negative(&values, name)
-    }
-
-    /// The two columns of a `rows` by 2 matrix.
-    fn edge_padding(&mut self, padding: Value, rows: usize) -> Result<[Vec<i64>; 2]> {
+    /// The elements of a `rows` by 2 matrix of edges.
+    fn padding_matrix(&mut self, padding: Value, rows: usize) -> Result<Vec<i64>> {
         let shape = self.shape(padding);
         ensure!(shape == [rows, 2], "padding must have the shape [{rows}, 2], not {shape:?}");
-        let sizes = self.ints(padding)?;
-        Ok([0, 1].map(|column| sizes.iter().skip(column).step_by(2).copied().collect()))
+        self.ints(padding)
     }
+}
+
+/// A positive number for each of `count` axes. An empty list stands for ones.
+fn steps(values: &[i64], count: usize, name: &str) -> Result<Vec<usize>> {
+    if values.is_empty() {
+        return Ok(vec![1; count]);
+    }
+    let fits = values.len() == count && values.iter().all(|&value| value > 0);
+    ensure!(fits, "{name} must be {count} positive numbers, but are {values:?}");
+    non_negative(values, name)
+}
+
+/// The low and the high edges of `count` axes, from a list that has both for each axis in turn, or is empty.
+fn edges(padding: &[i64], count: usize) -> Result<[Vec<i64>; 2]> {
+    if padding.is_empty() {
+        return Ok([vec![0; count], vec![0; count]]);
+    }
+    ensure!(padding.len() == 2 * count, "padding must have two numbers for each of {count} axes, but is {padding:?}");
+    Ok([0, 1].map(|column| padding.iter().skip(column).step_by(2).copied().collect()))
 }
 
 /// The type in which to count up to `count`.
