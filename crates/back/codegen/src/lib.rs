@@ -33,7 +33,7 @@ pub use interpret::interpret;
 pub use ir::{Function, Ty, Value, Width};
 pub use ops::Kind;
 pub use passes::{Dump, compile};
-pub use target::{Feature, Isa, Target};
+pub use target::{Feature, Isa, Target, Tuning};
 
 /// Why there is no code.
 #[derive(Clone, Debug, PartialEq, Eq)]

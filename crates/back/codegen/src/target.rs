@@ -61,10 +61,19 @@ impl Feature {
         }
     }
 
-    /// Whether its code has run only in emulators, so that a host uses it only when it is asked to.
-    fn is_untried(self) -> bool {
+    /// Whether some hosts use it only when they are asked to.
+    fn is_optional(self) -> bool {
         self == Feature::Bfloat16
     }
+}
+
+/// A family of cores on which measurements call for other choices than usual.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Tuning {
+    Usual,
+    /// AMD's, with AVX-512. Their third cache keeps up with a tile, and their products of bfloat16 are twice as fast as
+    /// those of float32. Intel's instruction for those has not been timed, and ARM's has run only in an emulator.
+    WideZen,
 }
 
 /// A machine to generate code for.
@@ -80,6 +89,7 @@ pub struct Target {
     pub l1: usize,
     /// Bytes of second-level cache for each core.
     pub l2: usize,
+    pub tuning: Tuning,
 }
 
 impl Target {
@@ -93,7 +103,7 @@ impl Target {
             // What an engine on x86-64 has left, besides its own temporaries.
             Isa::Wasm32 => (4, 13, 512 << 10),
         };
-        Target { isa, lanes, vector_registers, features: 0, l1: 32 << 10, l2 }
+        Target { isa, lanes, vector_registers, features: 0, l1: 32 << 10, l2, tuning: Tuning::Usual }
     }
 
     /// The same machine with `features` too.
@@ -182,7 +192,7 @@ impl Target {
 }
 
 /// The widest of `targets` that `setting`, the value of `TENRACE_CPU`, allows. The setting is the name of an instruction
-/// set, or nothing, and then a `+` and a name for each untried feature that is to be used.
+/// set, or nothing, and then a `+` and a name for each optional feature that is to be used.
 fn widest(targets: Vec<Target>, setting: &str) -> Result<Option<Target>, Error> {
     let unknown = || {
         let choices = "avx2, avx512, arm64 or none, with +bf16 after it or by itself";
@@ -194,10 +204,11 @@ fn widest(targets: Vec<Target>, setting: &str) -> Result<Option<Target>, Error> 
         "none" => 0,
         name => Target::new(Isa::ALL.into_iter().find(|isa| isa.name() == name).ok_or_else(unknown)?).lanes,
     };
-    let untried = |name| Feature::ALL.into_iter().find(|feature| feature.is_untried() && feature.name() == name);
-    let asked = names.map(untried).collect::<Option<Vec<Feature>>>().ok_or_else(unknown)?;
+    let optional = |name| Feature::ALL.into_iter().find(|feature| feature.is_optional() && feature.name() == name);
+    let asked = names.map(optional).collect::<Option<Vec<Feature>>>().ok_or_else(unknown)?;
     let Some(target) = targets.into_iter().rfind(|target| target.lanes <= max_lanes) else { return Ok(None) };
-    let used = target.features().filter(|feature| !feature.is_untried() || asked.contains(feature));
+    let is_measured = target.tuning == Tuning::WideZen;
+    let used = target.features().filter(|feature| !feature.is_optional() || is_measured || asked.contains(feature));
     Ok(Some(Target { features: 0, ..target }.with(used)))
 }
 
@@ -216,7 +227,9 @@ fn detect() -> Vec<Target> {
         targets.push(Target::new(Isa::Avx2).with(found([(Feature::DotProducts, has!("avxvnni"))])));
         if has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl") {
             let features = [(Feature::DotProducts, has!("avx512vnni")), (Feature::Bfloat16, has!("avx512bf16"))];
-            targets.push(Target::new(Isa::Avx512).with(found(features)));
+            let is_amd = std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Auth";
+            let tuning = if is_amd { Tuning::WideZen } else { Tuning::Usual };
+            targets.push(Target { tuning, ..Target::new(Isa::Avx512) }.with(found(features)));
         }
     }
     let l1 = data_cache_bytes(1);
@@ -292,13 +305,15 @@ mod tests {
     }
 
     #[test]
-    fn an_untried_feature_is_used_only_when_it_is_there_and_is_asked_for() {
+    fn an_optional_feature_is_used_only_where_it_is_known_to_gain_or_is_asked_for() {
         let plain = Target::new(Isa::Avx512).with([Feature::DotProducts]);
         let extended = plain.clone().with([Feature::Bfloat16]);
         let pick = |host: &Target, setting| widest(vec![host.clone()], setting).map(Option::unwrap);
         assert_eq!(pick(&extended, ""), Ok(plain.clone()));
         assert_eq!(pick(&extended, "+bf16"), Ok(extended.clone()));
         assert_eq!(pick(&plain, "avx512+bf16"), Ok(plain));
+        let zen = Target { tuning: Tuning::WideZen, ..extended.clone() };
+        assert_eq!(pick(&zen, ""), Ok(zen.clone()));
         assert!(pick(&extended, "+amx").is_err());
     }
 }

@@ -21,6 +21,9 @@
 //! One kind of map is computed more than once on purpose. A mask such as `column <= row` is large, but takes a few cheap
 //! ops on small values. Storing it would make attention's memory grow with the square of the length. A formula for
 //! weights joins every product that reads it too, since packing evaluates it ahead of all calls.
+//!
+//! A few cheap ops on one large value, such as `x - mean`, are also computed by each reader, if they would otherwise need
+//! a nest of their own. A reader then loads `x` in place of the difference, and a pass over memory is saved.
 
 use tenrace_prims::open::Layout;
 use tenrace_prims::{Combine, Prim};
@@ -37,6 +40,9 @@ const MOST_VIEWS: usize = 32;
 const FEWEST_RECOMPUTED_ELEMENTS: usize = 1 << 16;
 const MOST_RECOMPUTED_OPS: usize = 12;
 const LEAST_REPETITION: usize = 16;
+/// A value that is a few ops on one large value takes at most so many. Its other operands are so many times smaller.
+const MOST_DERIVING_OPS: usize = 10;
+const LEAST_REPETITION_BESIDE: usize = 4;
 
 /// The nodes of one loop nest.
 pub struct Group {
@@ -89,16 +95,20 @@ struct Fuser<'a> {
     is_epilogue: Vec<bool>,
     /// See [`costs_to_recompute`].
     costs_to_recompute: Vec<Option<usize>>,
+    /// See [`derivations`].
+    derivations: Vec<Derivation>,
 }
 
 pub fn fuse(nodes: &Nodes) -> Fusion {
     let count = nodes.list.len();
+    let is_epilogue = epilogues(nodes);
     let mut fuser = Fuser {
         nodes,
         groups: Vec::new(),
         uses: vec![Vec::new(); count],
         needed_in_memory: vec![None; count],
-        is_epilogue: epilogues(nodes),
+        derivations: derivations(nodes, &is_epilogue),
+        is_epilogue,
         costs_to_recompute: costs_to_recompute(nodes),
     };
     for result in &nodes.results {
@@ -144,6 +154,37 @@ fn costs_to_recompute(nodes: &Nodes) -> Vec<Option<usize>> {
         costs.push(cost.filter(|&cost| is_large && cost <= MOST_RECOMPUTED_OPS));
     }
     costs
+}
+
+/// How a node comes from the one large value that it reads.
+#[derive(Clone, Copy)]
+struct Derivation {
+    /// That value, which may be the node itself. `None` if it reads only small ones.
+    source: Option<NodeId>,
+    /// The cheap ops on the way.
+    ops: usize,
+}
+
+fn derivations(nodes: &Nodes, is_epilogue: &[bool]) -> Vec<Derivation> {
+    let mut found: Vec<Derivation> = Vec::with_capacity(nodes.list.len());
+    for (id, node) in nodes.list.iter().enumerate() {
+        let derived = match &node.kind {
+            NodeKind::View(source, _) if nodes[*source].count * LEAST_REPETITION_BESIDE <= node.count => {
+                Some(Derivation { source: None, ops: 0 })
+            }
+            NodeKind::Map(prim, operands) if is_cheap(prim) && !is_epilogue[id] => {
+                let mut sources = operands.iter().filter_map(|&operand| found[operand].source);
+                let source = sources.next();
+                let is_as_narrow = source.is_none_or(|source| nodes[source].dtype.size() <= 4);
+                let ops = 1 + operands.iter().map(|&operand| found[operand].ops).sum::<usize>();
+                let is_derived = sources.all(|other| Some(other) == source) && is_as_narrow && ops <= MOST_DERIVING_OPS;
+                is_derived.then_some(Derivation { source, ops })
+            }
+            _ => None,
+        };
+        found.push(derived.unwrap_or(Derivation { source: Some(id), ops: 0 }));
+    }
+    found
 }
 
 /// For each node, whether it is a fold or continues one element by element, so that it belongs in the fold's nest.
@@ -255,7 +296,13 @@ impl Fuser<'_> {
         let is_factor = |path: &Use| is_in_sum(path) && path.repeats;
         let is_cheap_mask = self.costs_to_recompute[id].is_some() && !uses.iter().any(is_factor);
         let is_weights = self.nodes[id].is_constant && uses.iter().all(is_in_sum);
-        self.needed_in_memory[id].is_none() && (is_cheap_mask || is_weights)
+        let node = &self.nodes[id];
+        let saves_a_pass = self.derivations[id].ops > 0
+            && node.count >= FEWEST_RECOMPUTED_ELEMENTS
+            && node.dtype.size() >= 4
+            && uses.iter().all(|path| !path.repeats && self.nodes[self.groups[path.group].root].block == node.block)
+            && self.joinable_path(id, uses).is_none();
+        self.needed_in_memory[id].is_none() && (is_cheap_mask || is_weights || saves_a_pass)
     }
 
     /// A node that costs nothing to repeat is in every group that reads it, unless it must be in memory anyway.

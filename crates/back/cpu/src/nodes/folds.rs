@@ -102,6 +102,10 @@ impl Converter<'_> {
                 if input_dilations.iter().any(|&dilation| dilation != 1) {
                     return self.transposed_convolution(x.node, &filter, &axes, sizes, input_dilations, shape);
                 }
+                let as_given = Shaped { node: unwidened, shape: x.shape.clone() };
+                if weights.is_none() && self.is_filter_gradient(&as_given, &axes, sizes) {
+                    return self.filter_gradient(x, &operands[1], &axes, sizes);
+                }
                 if let Some((_, weights)) = &weights {
                     let layer = Layer { weights, axes: &axes, sizes };
                     if let Some(sum) = self.narrow_layer(unwidened, layer, accumulator)? {

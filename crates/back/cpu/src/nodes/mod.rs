@@ -15,6 +15,7 @@
 
 mod convert;
 mod convolution;
+mod filter_gradient;
 mod folds;
 mod integer_products;
 mod integers;

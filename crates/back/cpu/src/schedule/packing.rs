@@ -18,7 +18,7 @@
 //! when the plan is compiled, and evaluate the weights' formula on the way. A formula that ends by widening to float32
 //! stops before that, and tiles do it in registers.
 
-use tenrace_codegen::Target;
+use tenrace_codegen::{Target, Tuning};
 use tenrace_prims::Prim;
 use tenrace_tensor::{DType, Tensor};
 
@@ -35,6 +35,7 @@ const PACKED: BufferId = BufferId(0);
 
 /// A factor that is known only at run time is not worth packing for fewer rows than this.
 const FEWEST_READERS: usize = 48;
+const FEWEST_READERS_ON_ZEN: usize = 96;
 /// The columns of a strip. So many words are a cache line.
 const STRIP_WIDTH: usize = 16;
 const LINE_BYTES: i64 = 64;
@@ -95,14 +96,15 @@ impl Packing {
 
     /// Whether a factor that is known only at run time should be copied: it must be if its columns are apart, and it
     /// pays if many rows read it and its own rows lie far apart.
-    pub fn pays_at_run_time(&self, nest: &Nest, panel_width: usize) -> bool {
+    pub fn pays_at_run_time(&self, nest: &Nest, panel_width: usize, target: &Target) -> bool {
         let strides = &self.formula.direct_load(0).expect("only weights have a formula").at.strides;
         if strides[self.columns] != 1 {
             return true;
         }
         let readers = nest.iterations() / self.formula.iterations();
         let row_distance = strides[strides.len() - 1].unsigned_abs() as usize;
-        readers >= FEWEST_READERS && row_distance > 2 * panel_width
+        let fewest_readers = if target.tuning == Tuning::WideZen { FEWEST_READERS_ON_ZEN } else { FEWEST_READERS };
+        readers >= fewest_readers && row_distance > 2 * panel_width
     }
 
     fn shape(&self) -> Vec<usize> {

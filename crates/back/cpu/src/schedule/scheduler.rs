@@ -316,7 +316,7 @@ impl<'a> Scheduler<'a> {
             let buffer = self.buffers.add(Storage::Packed, packing.bytes());
             packing.redirect(nest, tiling, buffer, self.target);
             self.packed.push((buffer, packing));
-        } else if packing.pays_at_run_time(nest, tiling.vectors * self.target.lanes) {
+        } else if packing.pays_at_run_time(nest, tiling.vectors * self.target.lanes, self.target) {
             let buffer = self.buffers.add(Storage::Scratch, packing.bytes());
             let copies = packing.nests_for_call(buffer, nest);
             packing.redirect(nest, tiling, buffer, self.target);

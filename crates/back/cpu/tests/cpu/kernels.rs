@@ -95,6 +95,52 @@ fn convolutions() {
     });
 }
 
+#[test]
+fn gradients_of_filters() {
+    for_each_seed(150, |rng| {
+        let (dtype, rank) = (pick(rng, &[DType::F32, DType::F32, DType::F64, DType::I32]), pick(rng, &[1, 2, 2, 3]));
+        let (examples, channels, outputs) = (pick(rng, &[1, 2, 7, 12, 48]), awkward(rng, 9), awkward(rng, 33));
+        let mut list = |choices: &[usize]| -> Vec<usize> { (0..rank).map(|_| pick(rng, choices)).collect() };
+        let (strides, dilations, taps) = (list(&[1, 1, 2]), list(&[1, 1, 2]), list(&[1, 2, 3]));
+        let (pixels, low, high) = (list(&[3, 4, 7, 16, 61][..6 - rank]), list(&[0, 1]), list(&[0, 1]));
+        let size = |a: usize| (pixels[a] - 1) * dilations[a] + (taps[a] - 1) * strides[a] + 1 - low[a] - high[a];
+        let shapes = [
+            [vec![examples], (0..rank).map(size).collect(), vec![channels]].concat(),
+            [&[examples], &pixels[..], &[outputs]].concat(),
+        ];
+        let (mut builder, spatial) = (Builder::new(), Vec::from_iter(1..=rank));
+        let orders = [[&[rank + 1], &spatial[..], &[0]].concat(), [&spatial[..], &[0, rank + 1]].concat()];
+        let factors = [0, 1].map(|side| {
+            let factor = builder.argument(dtype, &shapes[side]);
+            builder.apply(Prim::Transpose { order: orders[side].clone() }, &[factor]).unwrap()
+        });
+        let [low, high] = [low, high].map(|sides| sides.into_iter().map(|side| side as i64).collect());
+        let (input_dilations, accumulator) = (vec![1; rank], accumulator(dtype));
+        let conv = Prim::Conv { strides, dilations, input_dilations, low, high, groups: 1, accumulator, result: dtype };
+        let gradient = builder.apply(conv, &factors).unwrap();
+        (builder.finish(&[gradient]), shapes.iter().map(|shape| whole_numbers(rng, dtype, shape)).collect())
+    });
+}
+
+#[test]
+fn cheap_ops_on_one_large_value_are_done_by_each_reader_and_never_stored() {
+    let (rng, mut builder, shape) = (&mut Rng::with_seed(0), Builder::new(), [4096, 24]);
+    let [x, centre] = [shape, [1, 24]].map(|shape| builder.argument(DType::F32, &shape));
+    let centre = builder.apply(Prim::Broadcast { shape: shape.to_vec() }, &[centre]).unwrap();
+    let deviation = builder.apply(Prim::Sub, &[x, centre]).unwrap();
+    let sizes = builder.apply(Prim::Abs, &[deviation]).unwrap();
+    let results = [Combine::Add, Combine::Max].map(|combine| {
+        let columns = Prim::Reduce { combine, axes: vec![0], accumulator: DType::F32, result: DType::F32 };
+        builder.apply(columns, &[sizes]).unwrap()
+    });
+    let program = builder.finish(&results);
+    let mut inputs = [shape, [1, 24]].map(|shape| whole_numbers(rng, DType::F32, &shape));
+    assert_agree(&compilers(), &program, &inputs, "deviations");
+    let plan = compilers()[0].compile(&program).unwrap();
+    let (_, steps) = plan.profile(&mut inputs, &[], &tenrace_prims::Interrupt::default()).unwrap();
+    assert!(steps.iter().all(|step| step.name.contains("reduce")), "a step only stores them");
+}
+
 fn unary(prim: Prim, input: Tensor) -> (Program, Vec<Tensor>) {
     let mut builder = Builder::new();
     let x = builder.argument(input.dtype(), input.shape());

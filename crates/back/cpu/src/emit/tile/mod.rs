@@ -33,7 +33,7 @@ use super::evaluate::{Context, Evaluator, Iteration};
 use super::prefetch::{self, LINE, Stream};
 use super::tasks::{Count, Launch, TaskRange};
 use crate::arithmetic::{Products, registers};
-use crate::nests::{Address, ExprId, Nest};
+use crate::nests::{Access, Address, ExprId, Nest};
 use crate::schedule::loops::MOST_INTERLEAVED;
 use crate::schedule::tiling::{Tiling, column_loop, row_loop};
 
@@ -198,7 +198,12 @@ impl<'a> TileEmitter<'a, '_> {
         }
     }
 
-    /// What the task `number` fetches for later tasks while it runs.
+    /// Whether tasks prefetch as they go. A stage's factors are in cache, or are read again by the next band.
+    fn has_streams(&self) -> bool {
+        self.tiling.packed && self.context.band.is_none() && !self.context.target.is_virtual()
+    }
+
+    /// What the task `number` fetches while it runs: for its deferred epilogue, and for later tasks.
     fn prefetch_streams(
         &self,
         iteration: &Iteration<'a>,
@@ -206,11 +211,16 @@ impl<'a> TileEmitter<'a, '_> {
         number: Bundle<'a>,
     ) -> Vec<Stream<'a>> {
         let mut streams = Vec::new();
-        // A stage's factors are in cache, or are read again by the next band.
-        if !self.tiling.packed || self.context.band.is_some() || self.context.target.is_virtual() {
+        if !self.has_streams() {
             return streams;
         }
         let block_bytes = self.panel_bytes() * self.tiling.panels_per_task as i64;
+        for access in self.distant_accesses().filter(|access| self.is_streamed(access)) {
+            let size = access.dtype.size();
+            let bytes = size * self.tiling.height * self.nest.extents[self.columns];
+            let start = self.context.locate(access.address, iteration, size).value();
+            streams.push(Stream::new(start, bytes as i64, block_bytes));
+        }
         let block_columns = self.tiling.grain(self.nest, self.columns, self.context.code.lanes);
         let has_blocks = block_columns < self.nest.extents[self.columns];
 
@@ -303,10 +313,9 @@ impl<'a> TileEmitter<'a, '_> {
         }
     }
 
-    /// Asks for the lines that the epilogue of the tile at `corner` will read and write, so that they arrive while the
-    /// tile is summed.
-    fn prefetch_epilogue(&self, corner: &Iteration<'a>, height: usize, width: usize) {
-        for access in self.nest.accesses() {
+    /// What the epilogue reads and writes in rows, of tensors that are too large to be in cache.
+    fn distant_accesses(&self) -> impl Iterator<Item = Access<'_>> {
+        self.nest.accesses().filter(|access| {
             let address = access.address;
             let is_factor = address == self.left
                 || address == self.right
@@ -314,9 +323,24 @@ impl<'a> TileEmitter<'a, '_> {
             let is_contiguous = address.is_direct() && address.at.strides[self.columns] == 1;
             // Rows that seem to overlap are those of a buffer for one block, which is used again and again.
             let is_one_block = (1..self.nest.extents[self.columns] as i64).contains(&address.at.strides[self.rows]);
-            if is_factor || !is_contiguous || is_one_block || self.is_cached(address, access.dtype.size() as i64) {
-                continue;
-            }
+            !is_factor && is_contiguous && !is_one_block && !self.is_cached(address, access.dtype.size() as i64)
+        })
+    }
+
+    /// Whether a task needs one stretch of `access`, and not before its end. A stream then fetches that. An optimiser's step
+    /// touches six such tensors, and so many lines at once would hold the multiply-adds up until most had come.
+    fn is_streamed(&self, access: &Access) -> bool {
+        let columns = self.nest.extents[self.columns];
+        let has_whole_rows = self.tiling.grain(self.nest, self.columns, self.context.code.lanes) >= columns;
+        let is_one_stretch = has_whole_rows && access.address.at.strides[self.rows] == columns as i64;
+        is_one_stretch && self.deferred.is_some() && self.has_streams()
+    }
+
+    /// Asks for the lines that the epilogue of the tile at `corner` will read and write, so that they arrive while the
+    /// tile is summed.
+    fn prefetch_epilogue(&self, corner: &Iteration<'a>, height: usize, width: usize) {
+        for access in self.distant_accesses().filter(|access| !self.is_streamed(access)) {
+            let address = access.address;
             let size = access.dtype.size();
             let start = self.context.locate(address, corner, size);
             let bytes = (width * size) as i64;
