@@ -18,6 +18,7 @@ L.Dense(3, dtype="mixed_float16")(L.Dense(4, dtype="mixed_float16")(x))
 L.Dense(3, dtype="float32")(L.LayerNormalization(dtype="mixed_bfloat16")(L.Dense(4, dtype="mixed_bfloat16")(x)))
 3: keras: L.Dense(3, dtype="float32")(L.Dense(4, dtype="bfloat16")(x))
 3: keras: L.Dense(4, lora_rank=2)(x)
+3: [L.TernaryDense(4)(x), L.TernaryDense(4, 0.3, "relu", False)(x)]
 [L.Activation(name)(x) for name in "elu exponential gelu hard_sigmoid linear mish relu selu sigmoid".split()]
 [L.Activation(name)(x) for name in "softmax softplus softsign swish tanh log_softmax".split()]
 3: [L.Activation(name)(x) for name in "celu glu hard_shrink hard_silu hard_tanh leaky_relu log_sigmoid relu6".split()]
@@ -108,7 +109,14 @@ L.MultiHeadAttention(2, 3)(*[masked(x)] * 2, return_attention_scores=True)
 3: [ops.pad(x, [[0, 0], [1, 2], [1, 1]], "reflect"), ops.squeeze(x[:, None], 1), ops.repeat(x, 2, 2), ops.round(x)]
 3: [ops.einsum("abc,adc->abd", x, x), K.activations.gelu(x)]
 3: K.activations.relu(x, 0.1)
+# f 70?
+3: [L.MelSpectrogram(16, 5, num_mel_bins=4)(x), L.MelSpectrogram(16, 4, 9, "hamming", 8000, 3, 100.0, 3000.0, top_db=10.0)(x)]
+3: [L.MelSpectrogram(15, 4, 12, None, num_mel_bins=3, power_to_db=False, mag_exp=1.0)(x), L.MelSpectrogram(8, 3, ref_power=2.0)(x)]
+# f 40? 2
+3: [L.STFTSpectrogram(mode, 6)(x) for mode in "log magnitude psd real imag angle stft".split()]
+3: [L.STFTSpectrogram("psd", 7, 2, 16, padding="same", expand_dims=True)(x), L.STFTSpectrogram("stft", 8, expand_dims=True)(x)]
 # f 5 6
+2: [L.LocallyConnected1D(3, 2)(x), L.LocallyConnected1D(2, 3, 2, activation="tanh", use_bias=False)(x)]
 [L.LayerNormalization([1, 2])(x), L.LayerNormalization(1)(x), L.BatchNormalization(1)(x), L.GroupNormalization(5, 1)(x)]
 [L.Flatten("channels_first")(x), L.LSTM(2, unroll=True)(x), L.PReLU()(x), adapted(L.Normalization(axis=1), normal(9, 5, 6))(x)]
 [L.MaxPooling1D(data_format="channels_first")(x), L.GlobalAveragePooling1D("channels_first")(x)]
@@ -144,7 +152,12 @@ L.MultiHeadAttention(2, 3)(x, x)
 L.MultiHeadAttention(2, 3, attention_axes=2)(x, x)
 2: [tf.image.resize(x, (4, 5)), tf.nn.depth_to_space(x, 2)]
 3: ops.image.resize(x, (4, 5))
+[L.Resizing(5, 11, "lanczos3")(x), L.Resizing(4, 3, "lanczos5")(x)]
+2: [L.Resizing(5, 11, "gaussian")(x), L.Resizing(4, 3, "mitchellcubic")(x)]
+3: [L.Resizing(3, 4, kernel, antialias=True)(x) for kernel in "bilinear bicubic lanczos3 nearest".split()]
+3: keras: [L.AutoContrast()(x), L.AutoContrast((-1, 2))(x), L.Solarization(0.2, 0.5)(x)]
 # f 4 6 3
+2: [L.LocallyConnected2D(3, 2)(x), L.LocallyConnected2D(2, (2, 3), (1, 2), activation="relu")(x)]
 [L.CenterCrop(5, 4)(x), L.Permute((3, 1, 2))(x), L.Dense(2)(L.Flatten()(L.Conv2DTranspose(2, 3, 2)(L.UpSampling2D()(x))))]
 [L.ZeroPadding2D(1, "channels_first")(x), L.Cropping2D(1, "channels_first")(x), L.UpSampling2D(2, "channels_first")(x)]
 3: [L.Conv2D(2, 2, data_format="channels_first")(x), L.MaxPooling2D(data_format="channels_first")(x)]

@@ -180,6 +180,47 @@ def test_a_stateful_layer_goes_on_from_its_last_call(run, keras, tmp_path):
     assert_agree(run(tmp_path / "model.keras", {"x": steps}, "--steps"), np.stack([model(x) for x in steps]))
 
 
+def test_cudnn_layers_answer_as_their_twins_with_the_same_weights(run, tmp_path):
+    keras, values = PACKAGES[2], normal(BATCH, 5, 4)
+
+    def network(lstm, gru):
+        x = keras.Input((5, 4), name="x")
+        return keras.Model(x, gru(2)(keras.layers.Bidirectional(lstm(3, return_sequences=True))(x)))
+
+    from tf_keras.src.layers import CuDNNGRU, CuDNNLSTM
+
+    model, twin = randomised(network(CuDNNLSTM, CuDNNGRU)), network(keras.layers.LSTM, keras.layers.GRU)
+    for extension in "h5", "keras":
+        model.save(tmp_path / f"model.{extension}")
+        twin.load_weights(tmp_path / "model.h5")
+        assert_agree(run(tmp_path / f"model.{extension}", {"x": values}), twin(values))
+
+
+def test_ops_between_layers_as_tensorflow_2_3_kept_them(run, tmp_path):
+    keras, raw, values = PACKAGES[2], tf.raw_ops, normal(BATCH, 4, 6)
+
+    def op(function, *tensors):
+        """The layer for the one op that `function` applies to `tensors`."""
+        specs = [tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in tensors]
+        graph = tf.function(function, autograph=False).get_concrete_function(*specs).graph
+        node = graph.outputs[0].op.inputs[0].op
+        known = {place: tf.get_static_value(operand) for place, operand in enumerate(node.inputs)}
+        constants = {place: value for place, value in known.items() if value is not None}
+        from tf_keras.src.engine.base_layer import TensorFlowOpLayer
+
+        return TensorFlowOpLayer(node.node_def.SerializeToString(), node.type, constants)(list(tensors))
+
+    x = keras.Input((4, 6), name="x")
+    y = op(lambda x: tf.nn.leaky_relu(x, 0.1), op(lambda x: 2 * x, keras.layers.Dense(6)(x)))
+    first, second = op(lambda x: tf.split(x, 2, -1), y)
+    y = op(lambda x: x[:, ::2, 1:], op(lambda a, b: tf.concat([b, a], 1), first, second))
+    y = op(lambda x: raw.MirrorPad(input=x, paddings=[[0, 0], [1, 2], [0, 0]], mode="REFLECT"), y)
+    y = op(lambda x: tf.squeeze(x, 1), op(lambda x: tf.reduce_mean(x, 1, keepdims=True), y))
+    model = randomised(keras.Model(x, keras.layers.Dense(3)(y)))
+    model.save(tmp_path / "model.h5")
+    assert_agree(run(tmp_path / "model.h5", {"x": values}), tf.function(model)(values))
+
+
 def test_other_commands_take_keras_files(tenrace, run, small, tmp_path):
     small.model.save(tmp_path / "model.keras")
     for command, output in [("convert", "model.tflite"), ("opt", "saved/"), ("compile", "model.o")]:

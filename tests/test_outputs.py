@@ -213,7 +213,9 @@ def test_a_signal_leaves_no_temporary_file(tenrace, tmp_path, number, in_python)
     (work / "out.csv").write_text("earlier")
     program = [sys.executable, "-m", "tenrace"] if in_python else [tenrace]
     endless = ["run", model, "--signature=spin", "--inputs=../odd.csv", "--output=out.csv", "--timeout=60"]
-    with subprocess.Popen([*program, *endless], cwd=work, env={**os.environ, "TMPDIR": str(work)}) as process:
+    # A signal that the tests were started to ignore, as under nohup, would be ignored by the command too.
+    command = ["env", "--default-signal", f"TMPDIR={work}", *program, *endless]
+    with subprocess.Popen(command, cwd=work) as process:
         # The old output, the unpacked model and the new output.
         while len(list(work.iterdir())) < 3 and process.poll() is None:
             time.sleep(0.01)

@@ -173,7 +173,8 @@ fn integer(word: &str) -> Option<i128> {
     u64::from_str_radix(digits, radix).ok().map(|size| sign * i128::from(size))
 }
 
-fn data_type(word: &str) -> Option<i128> {
+/// The number of a type, from its name in TensorFlow's enum.
+pub fn data_type(word: &str) -> Option<i128> {
     let name = word.strip_prefix("DT_")?;
     let (name, offset) = name.strip_suffix("_REF").map_or((name, 0), |name| (name, 100));
     DATA_TYPES.split(' ').position(|known| known == name).map(|number| number as i128 + offset)

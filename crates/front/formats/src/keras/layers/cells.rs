@@ -21,8 +21,8 @@ impl Gates {
     pub fn of(class: &str) -> Option<Gates> {
         match class.trim_end_matches("Cell") {
             "SimpleRNN" => Some(Gates::Simple),
-            "GRU" => Some(Gates::Gru),
-            "LSTM" | "ConvLSTM1D" | "ConvLSTM2D" | "ConvLSTM3D" => Some(Gates::Lstm),
+            "GRU" | "CuDNNGRU" => Some(Gates::Gru),
+            "LSTM" | "CuDNNLSTM" | "ConvLSTM1D" | "ConvLSTM2D" | "ConvLSTM3D" => Some(Gates::Lstm),
             _ => None,
         }
     }
@@ -47,6 +47,8 @@ pub struct Cell {
     /// For a cell that convolves its state: how.
     window: Option<Window>,
     recurrent_kernel: Value,
+    /// A GRU's gate for resetting acts on the state's product, and not on the state.
+    resets_after: bool,
     /// A GRU that resets after its product has one.
     recurrent_bias: Option<Value>,
     /// The input's part of each gate, as `[batch, step, ..., gates * units]`.
@@ -61,17 +63,27 @@ impl Cell {
         let units = call.count(if window.is_some() { "filters" } else { "units" })?;
         let (inputs, width) = (call.dim(sequence, -1)?, units * gates.count());
         let shape = |rows| window.as_ref().map_or(vec![rows, width], |window| window.kernel([rows, width]));
-        let kernel = call.weight("kernel", &shape(inputs))?;
-        let recurrent_kernel = call.weight("recurrent kernel", &shape(units))?;
-        let has_two_biases = gates == Gates::Gru && call.flag("reset_after", false)?;
-        let (bias, recurrent_bias) =
-            match call.weight_if("use_bias", "bias", &[2, width][usize::from(!has_two_biases)..])? {
-                Some(both) if has_two_biases => {
+        let mut kernel = call.weight("kernel", &shape(inputs))?;
+        let mut recurrent_kernel = call.weight("recurrent kernel", &shape(units))?;
+        let resets_after = gates == Gates::Gru && call.flag("reset_after", is_cudnn(call))?;
+        let (bias, recurrent_bias) = if is_cudnn(call) {
+            kernel = from_cudnn(call, kernel, gates, units)?;
+            recurrent_kernel = from_cudnn(call, recurrent_kernel, gates, units)?;
+            let both = call.weight("bias", &[2 * width])?;
+            let halves = call.build(tf::Split(0, both, 2))?;
+            match gates {
+                Gates::Gru => (Some(halves[0]), Some(halves[1])),
+                _ => (Some(call.build(tf::AddV2(halves[0], halves[1]))?), None),
+            }
+        } else {
+            match call.weight_if("use_bias", "bias", &[2, width][usize::from(!resets_after)..])? {
+                Some(both) if resets_after => {
                     let rows = call.build(tf::Unpack(both, 2))?;
                     (Some(rows[0]), Some(rows[1]))
                 }
                 bias => (bias, None),
-            };
+            }
+        };
         let products = match &window {
             Some(window) => {
                 super::wrappers::for_each_step(call, sequence, |call, images| window.convolve(call, images, kernel))?
@@ -84,6 +96,7 @@ impl Cell {
             units,
             window: window.map(|window| window.dense()),
             recurrent_kernel,
+            resets_after,
             recurrent_bias,
             projected,
         })
@@ -121,7 +134,7 @@ impl Cell {
 
     fn gru_step(&self, call: &mut Call, projected: Value, last: Value) -> Result<Value> {
         let of_input = call.build(tf::Split(-1, projected, 3))?;
-        let (resets_after, gated) = (call.flag("reset_after", false)?, 2 * self.units as i64);
+        let (resets_after, gated) = (self.resets_after, 2 * self.units as i64);
         let of_state = if resets_after {
             let products = call.product(last, self.recurrent_kernel)?;
             let sums = self.recurrent_bias.map_or(Ok(products), |bias| call.build(tf::BiasAdd(products, bias)))?;
@@ -145,6 +158,22 @@ impl Cell {
         let candidate = activate(call, sum)?;
         call.build(tf::AddV2(tf::Mul(update, last), tf::Mul(tf::Sub(1.0, update), candidate)))
     }
+}
+
+/// Whether the layer is one of those that ran only on a GPU. They hold their weights themselves, in cuDNN's layout.
+pub fn is_cudnn(call: &Call) -> bool {
+    call.layer.class.starts_with("CuDNN")
+}
+
+/// cuDNN takes the elements of each gate's block of `kernel`, in their order, as the transposed block.
+fn from_cudnn(call: &mut Call, kernel: Value, gates: Gates, units: usize) -> Result<Value> {
+    let [rows, width] = [call.size(kernel, 0)?, call.size(kernel, 1)?];
+    let [gates, units] = [gates.count(), units].map(|size| Size::Fixed(size as i64));
+    let blocks = call.reshape(kernel, &[rows, gates, units])?;
+    let blocks = call.move_axis(blocks, 1, 0)?;
+    let transposed = call.reshape(blocks, &[gates, units, rows])?;
+    let blocks = call.move_axis(transposed, 2, 0)?;
+    call.reshape(blocks, &[rows, width])
 }
 
 fn activate(call: &mut Call, x: Value) -> Result<Value> {

@@ -67,6 +67,11 @@ impl Window {
         })
     }
 
+    /// Along one axis, and not dilated.
+    pub fn plain(taps: i64, stride: i64, padding: Padding) -> Window {
+        Window { taps: vec![taps], strides: vec![stride], dilations: vec![1], padding }
+    }
+
     /// The same taps, side by side at every place of the input.
     pub fn dense(&self) -> Window {
         let ones = vec![1; self.taps.len()];
@@ -102,6 +107,22 @@ impl Window {
             3 => b.build(tf::Conv3D(x, kernel, strides, padding).dilations(dilations)),
             _ => b.build(tf::Conv2D(x, kernel, strides, padding).dilations(dilations)),
         })
+    }
+
+    /// For each place where the window lies wholly inside `x`, the channels of all its taps.
+    pub fn patches(&self, b: &mut Builder, x: Value) -> Result<Value> {
+        ensure!(self.taps.len() < 3, "there are no patches along three axes");
+        let mut dims = b.dims_of_rank(x, self.taps.len() + 2)?;
+        for (axis, size) in dims[1..=self.taps.len()].iter_mut().enumerate().filter(|(_, size)| **size != UNKNOWN) {
+            ensure!(*size as i64 >= self.span(axis), "its input is shorter than its window");
+            *size = ((*size as i64 - self.span(axis)) / self.strides[axis] + 1) as usize;
+        }
+        if let Some(channels) = dims.last_mut().filter(|channels| **channels != UNKNOWN) {
+            *channels = channels.saturating_mul(self.taps.iter().product::<i64>() as usize);
+        }
+        let [taps, strides, dilations] = [&self.taps, &self.strides, &self.dilations].map(|it| for_all_axes(it));
+        let patches = as_image(b, x, |b, x| b.build(tf::ExtractImagePatches(x, taps, strides, dilations, "VALID")))?;
+        Ok(b.with_dims(patches, &dims))
     }
 
     fn convolve_each_channel(&self, b: &mut Builder, x: Value, kernel: Value) -> Result<Value> {
@@ -198,4 +219,32 @@ pub fn transposed(call: &mut Call) -> Result<Value> {
         })?;
         Ok((y, filters))
     })
+}
+
+/// A convolution with a kernel and a bias of its own for each place.
+pub fn locally_connected(call: &mut Call) -> Result<Value> {
+    // The other implementations, and the other format, lay their weights out in other ways.
+    if call.integer("implementation")?.is_some_and(|number| number != 1) {
+        return call.unsupported("implementation");
+    }
+    if call.has_channels_first()? {
+        return call.unsupported("data_format");
+    }
+    let (x, window, filters) = (call.float_input()?, Window::of(call)?, call.count("filters")?);
+    if window.padding != Padding::Valid {
+        return call.unsupported("padding");
+    }
+    let patches = window.patches(call, x)?;
+    let mut sizes = call.sizes(patches)?;
+    let terms = sizes.pop().expect("patches have channels");
+    let places = sizes[1..].iter().try_fold(Size::Fixed(1), |count, &size| call.scaled(count, size, 0))?;
+    let patches = call.reshape(patches, &[sizes[0], places, terms])?;
+    let kernel = call.weight("kernel", &[places.dim(), terms.dim(), filters])?;
+    let products = call.build(tf::Einsum([patches, kernel], "bpt,ptf->bpf"))?;
+    sizes.push(Size::Fixed(filters as i64));
+    let mut y = call.reshape(products, &sizes)?;
+    if let Some(bias) = call.weight_if("use_bias", "bias", &call.dims(y)?[1..])? {
+        y = call.build(tf::AddV2(y, bias))?;
+    }
+    call.activate("activation", "linear", y)
 }

@@ -1,6 +1,6 @@
 //! Products with weights, and the layers that start a mask.
 
-use tenrace_ir::{UNKNOWN, Value, tf};
+use tenrace_ir::{Kind, UNKNOWN, Value, tf};
 use tenrace_tensor::{DType, Result, bail, ensure};
 
 use crate::keras::call::{Call, Flow};
@@ -24,6 +24,23 @@ pub fn with_bias(call: &mut Call, y: Value, outputs: usize) -> Result<Value> {
 pub fn dense(call: &mut Call) -> Result<Value> {
     let (x, units) = (call.float_input()?, call.count("units")?);
     let kernel = call.weight("kernel", &[call.dim(x, -1)?, units])?;
+    let y = call.product(x, kernel)?;
+    finish(call, y, units)
+}
+
+/// Each weight counts as its sign, or as zero if it is small. Without a threshold, their mean size scales the result.
+pub fn ternary_dense(call: &mut Call) -> Result<Value> {
+    let (x, units) = (call.float_input()?, call.count("units")?);
+    let stored = call.weight_as("kernel", Role::Trainable, &[call.dim(x, -1)?, units], DType::F32)?;
+    let sizes = call.build(tf::Abs(stored))?;
+    let kernel = match call.read("threshold", "a number", json::number)? {
+        Some(threshold) => call.build(tf::SelectV2(tf::Greater(sizes, threshold), tf::Sign(stored), 0))?,
+        None => {
+            let mean = call.reduce(Kind::TfMean, sizes, vec![0, 1], true)?;
+            call.build(tf::SelectV2(tf::Greater(sizes, tf::Mul(mean, 0.5)), tf::Mul(tf::Sign(stored), mean), 0))?
+        }
+    };
+    let kernel = call.cast_like(kernel, x)?;
     let y = call.product(x, kernel)?;
     finish(call, y, units)
 }

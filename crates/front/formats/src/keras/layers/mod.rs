@@ -14,6 +14,7 @@ mod pools;
 mod rectifiers;
 mod recurrent;
 mod reshaping;
+mod sound;
 mod wrappers;
 
 use tenrace_ir::{Kind, Value};
@@ -50,6 +51,7 @@ use self::Build::{Drops, Keeps, KeepsSince3, Own};
 const LAYERS: &[(&str, Build)] = &[
     ("Dense", Keeps(dense::dense)),
     ("EinsumDense", Drops(dense::einsum_dense)),
+    ("TernaryDense", Keeps(dense::ternary_dense)),
     ("Embedding", Own(dense::embedding)),
     ("ReversibleEmbedding", Own(dense::reversible_embedding)),
     ("Masking", Own(dense::masking)),
@@ -65,6 +67,7 @@ const LAYERS: &[(&str, Build)] = &[
     ("Conv?D Convolution?D", Drops(convolutions::convolution)),
     ("Conv?DTranspose Convolution?DTranspose", Drops(convolutions::transposed)),
     ("DepthwiseConv?D", Drops(convolutions::depthwise)),
+    ("LocallyConnected?D", Drops(convolutions::locally_connected)),
     ("SeparableConv?D", Drops(convolutions::separable)),
     //
     ("AveragePooling?D", Drops(|call| pools::window(call, pools::AVERAGE))),
@@ -86,7 +89,7 @@ const LAYERS: &[(&str, Build)] = &[
     ("GroupedQueryAttention GroupQueryAttention", Own(attention::grouped)),
     ("MultiHeadAttention", Own(attention::multi_head)),
     //
-    ("SimpleRNN GRU LSTM ConvLSTM?D RNN", Own(recurrent::recurrent)),
+    ("SimpleRNN GRU LSTM ConvLSTM?D RNN CuDNNGRU CuDNNLSTM", Own(recurrent::recurrent)),
     ("Bidirectional", Own(wrappers::bidirectional)),
     ("TimeDistributed", Own(wrappers::time_distributed)),
     ("SpectralNormalization", Own(wrappers::spectral_normalization)),
@@ -109,10 +112,15 @@ const LAYERS: &[(&str, Build)] = &[
     ("UpSampling?D", Drops(reshaping::up_sampling)),
     ("ZeroPadding?D", Drops(reshaping::zero_padding)),
     //
+    ("AutoContrast", Drops(images::auto_contrast)),
+    ("Equalization Solarization", Drops(images::late_augmentation)),
     ("CenterCrop", Drops(images::center_crop)),
     ("RandomCrop", Drops(images::random_crop)),
     ("Rescaling", KeepsSince3(images::rescaling)),
     ("Resizing", Drops(images::resizing)),
+    //
+    ("MelSpectrogram", Drops(sound::mel_spectrogram)),
+    ("STFTSpectrogram", Drops(sound::stft_spectrogram)),
     //
     ("CategoryEncoding", Drops(categories::category_encoding)),
     ("Discretization", Drops(categories::discretization)),

@@ -5,7 +5,7 @@
 use tenrace_ir::{UNKNOWN, Value, tf};
 use tenrace_tensor::{DType, Error, Result, ensure};
 
-use super::cells::{Cell, Gates};
+use super::cells::{Cell, Gates, is_cudnn};
 use super::{inner_owner, with_call};
 use crate::keras::Version;
 use crate::keras::builder::Size;
@@ -177,6 +177,7 @@ pub fn recurrent(call: &mut Call) -> Result<Vec<Flow>> {
         states: Vec::new(),
     };
     let outputs = match Gates::of(call.layer.class) {
+        Some(gates) if is_cudnn(call) => scan.run(call, gates, sequence)?,
         // Such a layer has the settings of its cell as its own.
         Some(gates) => call.in_part(0, "cell", |call| scan.run(call, gates, sequence))?,
         None => scan.run_inner(call, 0, "cell", &call.inner("cell")?, sequence)?,

@@ -90,6 +90,6 @@ pub fn up_sampling(call: &mut Call) -> Result<Value> {
             call.scaled(size, Size::Fixed(factors[axis]), 0)
         };
         let sizes = [grown(0)?, grown(1)?];
-        resize(call, x, sizes, method)
+        resize(call, x, sizes, method.into())
     })
 }

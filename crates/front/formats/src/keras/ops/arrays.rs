@@ -265,5 +265,5 @@ pub fn resize(call: &mut Call) -> Result<Value> {
     if call.text("data_format", "channels_last")? != "channels_last" {
         return call.unsupported("data_format");
     }
-    layers::resize(call, x, sizes, method)
+    layers::resize(call, x, sizes, method.into())
 }

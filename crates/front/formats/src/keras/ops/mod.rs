@@ -5,6 +5,7 @@
 
 mod arithmetic;
 mod arrays;
+mod node;
 mod parameters;
 
 use tenrace_ir::{Kind, Value};
@@ -146,7 +147,7 @@ const OPS: &[(&str, Op)] = &[
 
 /// Whether a layer of this class is Keras 2's wrapper of an op.
 pub fn is_wrapper(class: &str) -> bool {
-    matches!(class, "TFOpLambda" | "SlicingOpLambda")
+    matches!(class, "TFOpLambda" | "SlicingOpLambda" | "TensorFlowOpLayer")
 }
 
 /// `compat.v1.math.reduce_sum` as `reducesum`.
@@ -155,6 +156,9 @@ fn plain_name(name: &str) -> String {
 }
 
 pub fn build(call: &mut Call) -> Result<Vec<Flow>> {
+    if call.layer.class == "TensorFlowOpLayer" {
+        return Ok(node::build(call)?.into_iter().map(Flow::from).collect());
+    }
     let full_name = call.text("function", call.layer.class)?;
     let name = plain_name(full_name);
     // These modules have other functions of the same names.
