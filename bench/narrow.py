@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Less precision: the race against peers that are allowed it too, what int8 does to a text, and what `tune` gains.
 
-Each time comes with its relative error. bfloat16 needs a CPU with AVX512-BF16, and `TENRACE_CPU=+bf16`.
+Each time comes with its relative error. bfloat16 needs a CPU with AVX512-BF16. Intel's also need `TENRACE_CPU=+bf16`.
 """
 
 import argparse
