@@ -191,6 +191,13 @@ def test_each_table_feeds_a_model_that_parses_examples(run, tmp_path, parser):
     assert run("in.csv", model=parser)["y"] == [300] and "defaults stand in" in run.notes
 
 
+def test_a_space_after_each_comma_is_text_unless_the_header_has_them_too(run, tmp_path, parser):
+    (tmp_path / "in.csv").write_text('x_0, x_1, word\n1, 2, a\n1, 2, "b, c"\nx_0, x_1, word\n1,2,  d\n')
+    assert run("in.csv", model=parser)["word"] == ["a", "b, c", " d"]
+    (tmp_path / "in.csv").write_text("x_0,x_1,word\n1, 2, a\n")
+    assert run("in.csv", model=parser)["word"] == [" a"]
+
+
 def test_a_folder_of_pictures_is_a_table_with_their_names(run, tmp_path):
     (tmp_path / "pictures/cats").mkdir(parents=True)
     for name, pixels in {"b.png": [0, 255], "cats/a.png": [255, 51], ".hidden.png": [0, 0]}.items():

@@ -195,7 +195,13 @@ pub fn entries(
 ) -> Result<(Entries, Option<String>)> {
     let mut layout = layout(sample, separators, &wanted)?;
     let note = layout.note.take();
-    let records = Splitter::new(text, layout.separator, layout.width);
+    // A table that was typed as `name, size` shows it in its header.
+    let later_names = layout.header.as_mut().and_then(|header| header.get_mut(1..)).unwrap_or_default();
+    let is_spaced = !later_names.is_empty() && later_names.iter().all(|name| name.starts_with(' '));
+    if is_spaced {
+        later_names.iter_mut().for_each(|name| _ = name.remove(0));
+    }
+    let records = Splitter::new(text, layout.separator, layout.width).spaced(is_spaced);
     let cells = Cells::new(layout.separator == ';');
     let mut reader = Reader { layout, wanted, cells };
     let entries = records.filter_map(move |record| record.and_then(|record| reader.entry(record)).transpose());

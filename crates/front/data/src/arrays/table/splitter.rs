@@ -51,6 +51,8 @@ enum Quotes {
 pub struct Splitter<R> {
     text: R,
     separator: char,
+    /// A space after a separator belongs to that, and not to the next cell.
+    is_spaced: bool,
     /// How many columns the table has, or 0 while that is unknown.
     width: usize,
     /// Lines that were read in search of a closing quote, and are rows of their own after all.
@@ -63,7 +65,34 @@ pub struct Splitter<R> {
 
 impl<R: BufRead> Splitter<R> {
     pub fn new(text: R, separator: char, width: usize) -> Splitter<R> {
-        Splitter { text, separator, width, singles: VecDeque::new(), lines_read: 0, lines: 0, rows: 0 }
+        Splitter {
+            text,
+            separator,
+            is_spaced: false,
+            width,
+            singles: VecDeque::new(),
+            lines_read: 0,
+            lines: 0,
+            rows: 0,
+        }
+    }
+
+    pub fn spaced(self, is_spaced: bool) -> Splitter<R> {
+        Splitter { is_spaced, ..self }
+    }
+
+    /// The cells of one row. A quote that does not enclose a whole cell stays in its text.
+    fn split(&self, text: &str) -> (Vec<String>, Quotes) {
+        let mut cells = Vec::new();
+        let mut worst = Quotes::Sound;
+        let mut rest = without_line_end(text);
+        loop {
+            let (cell, after, quotes) = first_cell(rest, self.separator);
+            cells.push(cell);
+            worst = worst.max(quotes);
+            let Some(next) = after.strip_prefix(self.separator) else { return (cells, worst) };
+            rest = next.strip_prefix(' ').filter(|_| self.is_spaced).unwrap_or(next);
+        }
     }
 
     fn read_record(&mut self) -> Result<Option<Record>> {
@@ -71,20 +100,20 @@ impl<R: BufRead> Splitter<R> {
             return Ok(Some(self.single(&line)));
         }
         let Some(first) = self.read_line()? else { return Ok(None) };
-        if !first.contains('"') || split(&first, self.separator).1 != Quotes::Open {
+        if !first.contains('"') || self.split(&first).1 != Quotes::Open {
             return Ok(Some(self.single(&first)));
         }
 
         let mut lines = vec![first.clone()];
         while let Some(line) = self.read_line()? {
             // This line starts inside the quotes.
-            let (_, quotes) = split(&format!("\"{line}"), self.separator);
+            let (_, quotes) = self.split(&format!("\"{line}"));
             lines.push(line);
             if quotes != Quotes::Open {
                 break;
             }
         }
-        let (cells, quotes) = split(&lines.concat(), self.separator);
+        let (cells, quotes) = self.split(&lines.concat());
         let is_closed = quotes == Quotes::Sound;
         if is_closed && !self.look_like_rows(&lines) {
             return Ok(Some(self.record(cells, lines.len(), None)));
@@ -112,7 +141,7 @@ impl<R: BufRead> Splitter<R> {
 
     /// A line as a row of its own.
     fn single(&mut self, line: &str) -> Record {
-        let (mut cells, quotes) = split(line, self.separator);
+        let (mut cells, quotes) = self.split(line);
         if !self.is_tsv() {
             let doubt = if quotes == Quotes::Sound { None } else { Some(UNCLOSED) };
             return self.record(cells, 1, doubt);
@@ -128,14 +157,14 @@ impl<R: BufRead> Splitter<R> {
     /// Whether most lines have a cell for each column. Prose has commas too, so in CSV that takes more: many such
     /// lines, or numbers where the first line has some.
     fn look_like_rows(&self, lines: &[String]) -> bool {
-        let first = split(&lines[0], self.separator).0;
+        let first = self.split(&lines[0]).0;
         let numeric = Vec::from_iter((0..first.len()).filter(|&column| is_number(&first[column])));
         let mut filled = 0;
         let mut as_wide = 0;
         let mut with_numbers = 0;
         for line in lines.iter().filter(|line| !line.trim().is_empty()) {
             filled += 1;
-            let cells = split(line, self.separator).0;
+            let cells = self.split(line).0;
             if cells.len() != self.width {
                 continue;
             }
@@ -195,22 +224,6 @@ pub fn is_number(cell: &str) -> bool {
 
 fn without_line_end(text: &str) -> &str {
     text.trim_end_matches(['\r', '\n'])
-}
-
-/// The cells of one row. A quote that does not enclose a whole cell stays in its text.
-fn split(text: &str, separator: char) -> (Vec<String>, Quotes) {
-    let mut cells = Vec::new();
-    let mut worst = Quotes::Sound;
-    let mut rest = without_line_end(text);
-    loop {
-        let (cell, after, quotes) = first_cell(rest, separator);
-        cells.push(cell);
-        worst = worst.max(quotes);
-        match after.strip_prefix(separator) {
-            Some(next) => rest = next,
-            None => return (cells, worst),
-        }
-    }
 }
 
 /// The cell that `text` starts with, and the text from the separator after it.
