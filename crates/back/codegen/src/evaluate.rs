@@ -1,5 +1,8 @@
 //! The meaning of the pure ops, for constant folding and the interpreter.
 
+// `mul_add` calls the C library, and that of MinGW rounds twice.
+use libm::{fma, fmaf};
+
 use half::f16;
 
 use crate::{Function, Kind, Ty, Value};
@@ -107,7 +110,7 @@ fn on_floats(function: &Function, kind: Kind, ty: Ty, [a, b, c]: [i64; 3]) -> Op
     let [x, y, z] =
         if ty == Ty::F64x { [a, b, c].map(|n| f64::from_bits(n as u64)) } else { [xs, ys, zs].map(f64::from) };
     let multiply_add = |sign: f32| {
-        if ty == Ty::F64x { double((x * f64::from(sign)).mul_add(y, z)) } else { single((xs * sign).mul_add(ys, zs)) }
+        if ty == Ty::F64x { double(fma(x * f64::from(sign), y, z)) } else { single(fmaf(xs * sign, ys, zs)) }
     };
     let bfloat = |word: i64, shift: i64| f32::from_bits(((word >> shift) << 16) as u32);
     let sign_bit = 1 << (function.bits(ty) - 1);
@@ -121,7 +124,7 @@ fn on_floats(function: &Function, kind: Kind, ty: Ty, [a, b, c]: [i64; 3]) -> Op
         FAbs => a & !sign_bit,
         Fma => multiply_add(1.0),
         Fnma => multiply_add(-1.0),
-        DotBfloats => single(bfloat(a, 0).mul_add(bfloat(b, 0), bfloat(a, 16).mul_add(bfloat(b, 16), zs))),
+        DotBfloats => single(fmaf(bfloat(a, 0), bfloat(b, 0), fmaf(bfloat(a, 16), bfloat(b, 16), zs))),
         FFloor => float(x.floor()),
         FCeil => float(x.ceil()),
         FRound => float(x.round_ties_even()),

@@ -1,6 +1,7 @@
 //! Instructions on vector registers, as lanes of 64 bits. None of them but a blend has a mask.
 
 use iced_x86::{Instruction, Mnemonic, OpKind};
+use libm::fma;
 
 use crate::vector::lanes;
 use crate::{Cpu, Vector};
@@ -27,12 +28,12 @@ fn lanewise(i: &Instruction, old: u64, a: u64, b: u64) -> Option<u64> {
         (Vroundpd | Vrndscalepd, 9) => y.floor().to_bits(),
         (Vroundpd | Vrndscalepd, 10) => y.ceil().to_bits(),
         (Vroundpd | Vrndscalepd, 11) => y.trunc().to_bits(),
-        (Vfmadd132pd, _) => w.mul_add(y, x).to_bits(),
-        (Vfmadd213pd, _) => x.mul_add(w, y).to_bits(),
-        (Vfmadd231pd, _) => x.mul_add(y, w).to_bits(),
-        (Vfnmadd132pd, _) => (-w).mul_add(y, x).to_bits(),
-        (Vfnmadd213pd, _) => (-x).mul_add(w, y).to_bits(),
-        (Vfnmadd231pd, _) => (-x).mul_add(y, w).to_bits(),
+        (Vfmadd132pd, _) => fma(w, y, x).to_bits(),
+        (Vfmadd213pd, _) => fma(x, w, y).to_bits(),
+        (Vfmadd231pd, _) => fma(x, y, w).to_bits(),
+        (Vfnmadd132pd, _) => fma(-w, y, x).to_bits(),
+        (Vfnmadd213pd, _) => fma(-x, w, y).to_bits(),
+        (Vfnmadd231pd, _) => fma(-x, y, w).to_bits(),
         (Vpsllq, _) => b.unbounded_shl(imm),
         (Vpsrlq, _) => b.unbounded_shr(imm),
         (Vcmppd, 0x00) => truth(x == y),

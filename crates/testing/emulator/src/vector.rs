@@ -1,6 +1,7 @@
 //! Instructions on vector registers, as 32-bit lanes.
 
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
+use libm::fmaf;
 
 use crate::{Cpu, Vector};
 
@@ -33,12 +34,12 @@ fn lanewise(i: &Instruction, old: u32, a: u32, b: u32) -> u32 {
         (Vroundps | Vrndscaleps, 9) => y.floor().to_bits(),
         (Vroundps | Vrndscaleps, 10) => y.ceil().to_bits(),
         (Vroundps | Vrndscaleps, 11) => y.trunc().to_bits(),
-        (Vfmadd132ps, _) => w.mul_add(y, x).to_bits(),
-        (Vfmadd213ps, _) => x.mul_add(w, y).to_bits(),
-        (Vfmadd231ps, _) => x.mul_add(y, w).to_bits(),
-        (Vfnmadd132ps, _) => (-w).mul_add(y, x).to_bits(),
-        (Vfnmadd213ps, _) => (-x).mul_add(w, y).to_bits(),
-        (Vfnmadd231ps, _) => (-x).mul_add(y, w).to_bits(),
+        (Vfmadd132ps, _) => fmaf(w, y, x).to_bits(),
+        (Vfmadd213ps, _) => fmaf(x, w, y).to_bits(),
+        (Vfmadd231ps, _) => fmaf(x, y, w).to_bits(),
+        (Vfnmadd132ps, _) => fmaf(-w, y, x).to_bits(),
+        (Vfnmadd213ps, _) => fmaf(-x, w, y).to_bits(),
+        (Vfnmadd231ps, _) => fmaf(-x, y, w).to_bits(),
         (Vandps, _) => a & b,
         (Vorps, _) => a | b,
         (Vxorps, _) => a ^ b,
@@ -61,7 +62,7 @@ fn lanewise(i: &Instruction, old: u32, a: u32, b: u32) -> u32 {
         (Vdpbf16ps, _) => {
             let flush = |x: f32| if x.is_subnormal() { 0f32.copysign(x) } else { x };
             let half = |word: u32, bit: u32| flush(f32::from_bits(word >> bit << 16));
-            [16, 0].into_iter().fold(flush(w), |sum, bit| flush(half(a, bit).mul_add(half(b, bit), sum))).to_bits()
+            [16, 0].into_iter().fold(flush(w), |sum, bit| flush(fmaf(half(a, bit), half(b, bit), sum))).to_bits()
         }
         (Vpminsd, _) => sa.min(sb) as u32,
         (Vpmaxsd, _) => sa.max(sb) as u32,
