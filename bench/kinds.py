@@ -32,11 +32,11 @@ def new_case(name: str) -> Path:
     return case
 
 
-def record(case: Path, inputs: dict[str, np.ndarray], *op_libraries: str) -> None:
+def record(case: Path, inputs: dict[str, Any], *op_libraries: str) -> None:
     """Writes the inputs of the case's SavedModel, and TensorFlow's answers."""
     loaded = tf.saved_model.load(str(case / "model"))
     outputs = loaded.signatures["serving_default"](**{name: tf.constant(value) for name, value in inputs.items()})
-    np.savez(case / "inputs.npz", allow_pickle=False, **inputs)
+    np.savez(case / "inputs.npz", **inputs)
     np.savez(case / "expect.npz", **{name: value.numpy() for name, value in outputs.items()})
     (case / "about.json").write_text(json.dumps({"op_libraries": op_libraries}))
 

@@ -223,6 +223,24 @@ def save(case: Path, state: Any, function: Callable, inputs: dict, any_batch: bo
     np.savez(case / "expect.npz", **{key: value.numpy() for key, value in answers.items()})
 
 
+def spell_out_erfc(file: Path) -> None:
+    """tf2onnx leaves GELU's Erfc in, though ONNX lacks it. Its users write 1 - Erf by hand, and so do we."""
+    import onnx
+
+    net, nodes = onnx.load(file), []
+    for node in net.graph.node:
+        if node.op_type == "Erfc":
+            one, erf = f"{node.name}/one", f"{node.name}/erf"
+            net.graph.initializer.append(onnx.numpy_helper.from_array(np.array(1, np.float32), one))
+            nodes.append(onnx.helper.make_node("Erf", node.input, [erf]))
+            nodes.append(onnx.helper.make_node("Sub", [one, erf], node.output))
+        else:
+            nodes.append(node)
+    net.graph.ClearField("node")
+    net.graph.node.extend(nodes)
+    onnx.save(net, file)
+
+
 def convert_for_peers(case: Path) -> None:
     peers = case / "peers"
     peers.mkdir()
@@ -233,6 +251,8 @@ def convert_for_peers(case: Path) -> None:
     onnx: list[str | Path] = [sys.executable, "-m", "tf2onnx.convert", "--opset", "18", "--saved-model", case / "model"]
     if subprocess.run([*onnx, "--output", peers / "model.onnx"], check=False, capture_output=True).returncode:
         print(f"{case.name}: no ONNX model")
+    else:
+        spell_out_erfc(peers / "model.onnx")
 
 
 def save_int8(source: Path, case: Path) -> None:
