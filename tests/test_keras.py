@@ -270,6 +270,7 @@ def test_a_mask_goes_as_far_as_in_the_release_that_saved_the_model(run, tmp_path
         ("units", 3, "its kernel: the file has"),
         ("use_bias", False, "the file more"),
         ("units", "two", "must be one or more integers"),
+        ("units", -(2**63), "must be one or more integers"),
     ],
 )
 def test_a_setting_that_is_unknown_or_does_not_fit_is_an_error(run, small, tmp_path, setting, value, words):

@@ -218,7 +218,7 @@ impl<'a> Call<'a> {
 }
 
 pub fn integers(json: &Json) -> Option<Vec<i64>> {
-    let one = |json| json::integer(json).filter(|integer| integer.abs() <= MOST_OF_A_SIZE);
+    let one = |json| json::integer(json).filter(|integer| (-MOST_OF_A_SIZE..=MOST_OF_A_SIZE).contains(integer));
     match json::unwrapped(json).0 {
         Json::Array(items) => items.iter().map(one).collect(),
         _ => Some(vec![one(json)?]),
