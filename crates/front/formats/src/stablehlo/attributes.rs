@@ -72,7 +72,9 @@ fn entries(text: &str, flat: &mut Attrs) -> Option<()> {
 /// `[b, 0, f]x[0, i, o]->[b, 0, f]`, or nothing at all.
 fn layouts(text: &str, flat: &mut Attrs) -> Option<()> {
     let lists = Vec::from_iter(text.split('[').skip(1).filter_map(|list| Some(list.split_once(']')?.0)));
-    (lists.len() == CONV_SIDES.len() || text.trim().is_empty()).then_some(())?;
+    if lists.len() != CONV_SIDES.len() && !text.trim().is_empty() {
+        return None;
+    }
     for (list, (side, roles)) in lists.into_iter().zip(CONV_SIDES) {
         let axes = Vec::from_iter(list.split(',').map(str::trim));
         let place = |label: &str| axes.iter().position(|&axis| axis == label).map(|place| place as i64);
